@@ -1,0 +1,109 @@
+"""One try of a case: what a worker is asked, and what its reply means."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from opfarm.diagnosis import diagnose
+from opfarm.diagnosis.text import clean
+from opfarm.errors import SuiteError
+from opfarm.outcome import INTERRUPTED, Outcome
+from opfarm.reference.dtypes import FLOATS
+from opfarm.supervisor import memory
+from opfarm.verdict.expectation import Expectation
+from opfarm.verdict.judge import Returned, Verdict, judge
+from opfarm.worker.wire import Message
+
+_FATAL = (Outcome.CRASH, Outcome.OOM, Outcome.TIMEOUT, Outcome.UNSUPPORTED)  # what a dying process may have meant
+
+
+class Attempt(NamedTuple):
+    verdict: Verdict
+    poisons: bool = False  # the process cannot be trusted afterwards
+    disturbed: bool = False  # by something other than the stack, such as a kill from outside
+
+
+def request_for(expectation: Expectation, module: str) -> Message:
+    case, operands = expectation.case, expectation.operands
+    # These modes hand over fp32 tensors. Their values fit the case's dtype, so no cast can change them.
+    floats = [name for name, operand in operands.items() if operand.dtype in FLOATS]
+    single = {"mixed": floats[:1], "autocast": floats}.get(case.mode, [])
+    return {
+        "do": "run",
+        "module": case.op.module,
+        "op": case.op.name,
+        "sample": case.op.samples.index(case.sample),
+        "binding": module,
+        "dtype": case.dtype,
+        "mode": case.mode,
+        "inputs": [
+            (name, "float32" if name in single else x.dtype, x.layout, x.differentiable) for name, x in operands.items()
+        ],
+        "seeds": [(position, seed.dtype, seed.layout) for position, seed in expectation.seeds.items()],
+    }
+
+
+def arrays_for(expectation: Expectation, request: Message) -> list[Any]:
+    arrays = [operand.values for operand in (*expectation.operands.values(), *expectation.seeds.values())]
+    for position, (_, dtype, _, _) in enumerate(request["inputs"]):
+        if dtype == "float32":
+            arrays[position] = arrays[position].astype(dtype, copy=False)
+    return arrays
+
+
+def read_reply(
+    expectation: Expectation, request: Message, reply: Message, outputs: list[Any], has_scalars: bool
+) -> Attempt:
+    if reply["end"] == "defect":
+        raise SuiteError(f"{expectation.case.id}: {reply['error']}")
+    return _returned(expectation, reply, outputs, has_scalars) if reply["end"] == "returned" else _ended(reply, request)
+
+
+def _returned(expectation: Expectation, reply: Message, outputs: list[Any], has_scalars: bool) -> Attempt:
+    if reply["log"] and (diagnosis := diagnose(reply["log"], silent_only=True)):
+        return Attempt(Verdict(diagnosis.outcome, diagnosis.cause, log=reply["log"]), diagnosis.poisons)
+    if not reply["on_device"]:
+        return Attempt(Verdict(Outcome.FALLBACK, "the output is on the CPU"), poisons=True)
+    if reply["overwritten"]:
+        return Attempt(Verdict(Outcome.FAIL, f"input {reply['overwritten'][0]} was overwritten"))
+    returned = list(map(Returned, outputs, reply["dtypes"]))
+    verdict = judge(expectation, returned, has_scalars)
+    return Attempt(verdict if reply["peak"] is None else replace(verdict, peak_mib=-(-reply["peak"] >> 20)))
+
+
+def _ended(reply: Message, request: Message) -> Attempt:
+    """A case that gave no outputs."""
+    end, log = reply["end"], f"{reply['log']}\n{reply.get('error', '')}".strip()
+    known = {
+        "unengaged": (Outcome.UNSUPPORTED, reply.get("error", "")),
+        "time": (Outcome.TIMEOUT, f"no answer in {request['seconds']:g} s"),
+        "memory": (Outcome.OOM, f"it took more than {request['memory'] / memory.GIB:.1f} GiB of the host's memory"),
+        "output": (Outcome.ERROR, "it printed without end"),
+    }
+    if end in known:
+        return Attempt(Verdict(*known[end], log=log), end != "unengaged" or bool(diagnose(log, silent_only=True)))
+    if end == "killed":
+        return interrupted("the worker was killed from outside, perhaps for want of memory", log)
+    diagnosis = diagnose(log)
+    if end == "crashed":
+        if "errno at exit: Cannot allocate memory" in log:
+            return Attempt(Verdict(Outcome.OOM, "an allocation was refused, and the process crashed", log=log))
+        if diagnosis and diagnosis.outcome in _FATAL:
+            return Attempt(Verdict(diagnosis.outcome, diagnosis.cause, log=log))
+        return Attempt(Verdict(Outcome.CRASH, f"the process ended with {reply['exit']}", log=log))
+    if not diagnosis:  # an error that no signature knows may be a device's, so the process is not trusted
+        cause = _last_exception(log)
+        lacks_argument = cause.startswith("TypeError") and "unexpected keyword argument" in cause
+        return Attempt(Verdict(Outcome.UNSUPPORTED if lacks_argument else Outcome.ERROR, cause, log=log), poisons=True)
+    if diagnosis.outcome is Outcome.SETUP_ERROR:  # a full disk, say: the machine's trouble, not the kernel's
+        return interrupted(diagnosis.cause, log)
+    return Attempt(Verdict(diagnosis.outcome, diagnosis.cause, log=log), diagnosis.poisons)
+
+
+def interrupted(reason: str, log: str = "") -> Attempt:
+    return Attempt(Verdict(Outcome.NOT_RUN, f"{INTERRUPTED}: {reason}", log=log), poisons=True, disturbed=True)
+
+
+def _last_exception(log: str) -> str:
+    lines = clean(log).rpartition("Traceback (most recent call last):\n")[2].splitlines()
+    lines = [line.partition("]")[2].strip() for line in lines if line.startswith("Failed reason:[")] + lines  # Jittor's
+    return next((line for line in lines if line and not line.startswith(" ")), "an error with no message")

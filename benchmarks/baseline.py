@@ -61,7 +61,7 @@ def test_op(case, adapter, capfd):
         pytest.skip("no binding")
     record(case, Outcome.CRASH)  # stands if this process dies
     expectation = Expectation(case, {})
-    request = request_for(expectation, module)
+    request = request_for(expectation, module, seconds=0, memory_bytes=0)  # nothing here enforces them
     reply, outputs = answer(adapter, partial(run_case, adapter, request, arrays_for(expectation, request)))
     reply["log"] = "".join(capfd.readouterr())
     verdict = read_reply(expectation, request, reply, outputs, adapter.has_scalars).verdict

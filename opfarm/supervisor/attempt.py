@@ -22,13 +22,15 @@ class Attempt(NamedTuple):
     disturbed: bool = False  # by something other than the stack, such as a kill from outside
 
 
-def request_for(expectation: Expectation, module: str) -> Message:
+def request_for(expectation: Expectation, module: str, seconds: float, memory_bytes: int) -> Message:
     case, operands = expectation.case, expectation.operands
     # These modes hand over fp32 tensors. Their values fit the case's dtype, so no cast can change them.
     floats = [name for name, operand in operands.items() if operand.dtype in FLOATS]
     single = {"mixed": floats[:1], "autocast": floats}.get(case.mode, [])
     return {
         "do": "run",
+        "seconds": seconds,
+        "memory": memory_bytes,
         "module": case.op.module,
         "op": case.op.name,
         "sample": case.op.samples.index(case.sample),

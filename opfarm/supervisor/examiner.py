@@ -39,11 +39,7 @@ class Examiner:
             if not fits:
                 return Verdict(Outcome.NOT_RUN, f"too large for this machine: needs {size / memory.GIB:.0f} GiB")
             expectation = Expectation(case, self.stack.precision)
-            request = {
-                **request_for(expectation, module),
-                "seconds": self.seconds,
-                "memory": memory.WORKER_BYTES + size,
-            }
+            request = request_for(expectation, module, self.seconds, memory.WORKER_BYTES + size)
             first = self._undisturbed_attempt(expectation, request)
             if first.outcome in (Outcome.PASS, Outcome.NOT_RUN):
                 return first

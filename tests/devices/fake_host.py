@@ -7,13 +7,10 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
 
 from opfarm.stacks.host import Host
 
 SHARED = Path(__file__).resolve().parents[3] / "shared"
-
-quick = settings(max_examples=30, derandomize=True, deadline=None, database=None)
 
 
 @dataclass(frozen=True)

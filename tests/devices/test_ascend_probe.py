@@ -1,7 +1,7 @@
 import csv
 
 import pytest
-from fake_host import FakeHost, only, quick, sample
+from fake_host import FakeHost, only, sample
 from hypothesis import given
 from hypothesis import strategies as st
 from opfarm.devices.ascend import KIND, npu_smi, pairing
@@ -52,7 +52,6 @@ def test_family(model, family):
     assert probe(table(0, model=model)).cards[0].family == family
 
 
-@quick
 @given(st.sets(st.integers(0, 40000), max_size=16), st.integers(1, 9), st.integers(1, 10**6), st.booleans())
 def test_widths_do_not_matter(npu_ids, width, total, crlf):
     text = table(*sorted(npu_ids), memory=f"{total}/{total}", gap=" " * width)
@@ -60,7 +59,6 @@ def test_widths_do_not_matter(npu_ids, width, total, crlf):
     assert [(chip.npu_id, chip.memory_mib) for chip in chips] == [(npu_id, total) for npu_id in sorted(npu_ids)]
 
 
-@quick
 @given(st.integers(0, 500), st.integers(0, 40), st.text("|/ \n0:.NA", max_size=8))
 def test_a_damaged_table_gives_cards_or_a_problem(start, length, noise):
     text = table(0, 1)

@@ -1,5 +1,5 @@
 import pytest
-from fake_host import FakeHost, only, quick, sample
+from fake_host import FakeHost, only, sample
 from hypothesis import given
 from hypothesis import strategies as st
 from opfarm.devices.dcu import KIND, listing
@@ -35,14 +35,12 @@ def test_a_healthy_machine():
     assert (found.versions, found.problems) == ({"driver": "6.3.13-V1.1", "firmware": "5.1", "dtk": "25.04.1"}, [])
 
 
-@quick
 @given(st.lists(st.sampled_from(["HYGON", "AMD"]), max_size=8), st.text(" \t", max_size=6))
 def test_amd_gpus_take_an_index_and_are_no_cards(vendors, gap):
     cards = probe({"rocminfo": rocminfo(*vendors, gap=gap)}).cards
     assert [int(card.id) for card in cards] == [index for index, vendor in enumerate(vendors) if vendor == "HYGON"]
 
 
-@quick
 @given(st.integers(0, 400), st.integers(0, 40), st.text('{}":[]\n 0x', max_size=8))
 def test_damaged_output_never_raises(start, length, noise):
     text = rocminfo("HYGON") + '{"card0": {"Device ID": "0x6210"}}\nHCU[0] : Card Series: BW\n' + SUMMARY

@@ -176,7 +176,7 @@ def test_loud_failures_are_ignored_for_a_call_that_returned() -> None:
     assert diagnose("retrying after CUDA out of memory", silent_only=True) is None
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=200)
+@settings(max_examples=200)
 @given(
     sample=st.sampled_from([sample for *_, sample in FAILURES + SILENT_FAILURES] + CALLERS_MISTAKES),
     noise=st.lists(st.sampled_from(HARMLESS), max_size=3),
@@ -203,7 +203,7 @@ def test_decoration_changes_nothing(
     assert diagnose(decorated) == diagnose(plain)
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=100)
+@settings(max_examples=100)
 @given(before=st.text(max_size=30), after=st.text(max_size=30))
 def test_a_cause_is_one_printable_line(before: str, after: str) -> None:
     assert must_diagnose(f"{before}\x07 CUDA out of memory \x9b{after}").cause.isprintable()

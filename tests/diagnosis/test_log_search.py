@@ -53,7 +53,7 @@ def test_few_signatures_are_too_short_for_the_index() -> None:
     assert len({keyword(pattern) for pattern in SIGNATURE_PATTERNS if len(keyword(pattern).encode()) < 6}) <= 8
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=50)
+@settings(max_examples=50)
 @given(
     offset=st.integers(-30, 5),
     filler=st.sampled_from("x\n错"),

@@ -25,7 +25,7 @@ cases = st.integers(0, 99).map("op/s{}/float16/forward".format)
 results = st.builds(Result, cases, texts, st.sampled_from(Outcome), texts, numbers, numbers, texts)
 
 
-@settings(max_examples=20, derandomize=True, database=None, deadline=None)
+@settings(max_examples=20)
 @given(rows=st.lists(results, unique_by=lambda result: result.case, max_size=6))
 def test_round_trip(rows: list[Result], tmp_path_factory: pytest.TempPathFactory) -> None:
     run = read_run(store(tmp_path_factory.mktemp("runs"), TORCH, rows))

@@ -22,7 +22,7 @@ def search(answers):
     return find_change(len(answers), lambda position: asked.append(position) or answers[position]), asked
 
 
-@settings(derandomize=True, max_examples=100, deadline=None, database=None)
+@settings(max_examples=100)
 @given(st.lists(st.sampled_from([True, False, None]), max_size=60))
 def test_any_history_gives_a_verified_adjacent_pair(middle):
     answers = [True, *middle, False]

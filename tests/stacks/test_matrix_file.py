@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 from yaml import safe_dump, safe_load
@@ -28,7 +28,6 @@ stacks:
     settings: {jit_compile: off}
     activate: [env/set_env.sh, module load cann/8.0]
 """
-seeded = settings(derandomize=True, max_examples=40, deadline=None, database=None)
 
 
 @pytest.fixture(scope="module")
@@ -117,14 +116,12 @@ def test_an_absurd_file_is_refused_quickly(load, content):
     assert time.process_time() - started < 2
 
 
-@seeded
 @given(st.lists(st.lists(st.integers(0, 120), min_size=1, max_size=4).map(tuple), min_size=1, max_size=4, unique=True))
 def test_an_unquoted_version_keeps_its_digits(load, numbers):
     versions = [".".join(map(str, parts)) for parts in numbers]
     assert [stack.version for stack in load(PLAIN.replace("2.10, 2.1.0", ", ".join(versions)))] == versions
 
 
-@seeded
 @given(st.integers(0, len(PLAIN)), st.integers(0, 9), st.text(":-[]{},&*!<>'\"#?|%@ \na1.=", max_size=4))
 def test_any_edit_is_read_or_refused(load, start, length, text):
     _read_or_refused(load, PLAIN[:start] + text + PLAIN[start + length :])
@@ -137,7 +134,6 @@ VALUES = st.recursive(
 )
 
 
-@seeded
 @given(st.sampled_from(list(json.loads(SCHEMA.read_bytes())["$defs"]["entry"]["properties"])), VALUES)
 def test_any_value_of_any_key_is_read_or_refused(load, key, value):
     _read_or_refused(load, safe_dump({"stacks": [{**safe_load(PLAIN)["stacks"][0], key: value}]}))

@@ -41,13 +41,13 @@ def total(x):
     return x.sum(-1)
 
 
-@settings(derandomize=True, max_examples=200, deadline=None)
+@settings(max_examples=200)
 @given(st.floats(width=32))
 def test_bfloat16_rounds_as_pytorch_does(number):
     np.testing.assert_array_equal(rounded(number, "bfloat16"), torch.tensor(number).bfloat16().float().numpy())
 
 
-@settings(derandomize=True, max_examples=40, deadline=None)
+@settings(max_examples=40)
 @given(st.integers(1, 16384), st.floats(0.01, 100), st.booleans())
 def test_serial_fp32_sums_pass(length, level, is_constant):
     expectation = expect(total, x=full(2, length, value=level) if is_constant else normal(2, length, mean=level))

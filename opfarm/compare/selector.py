@@ -52,7 +52,7 @@ def parse_selector(text: str, recorded: Sequence[Stack]) -> Selector:
     text = text.strip()
     if len(text) > _LONGEST:
         raise UsageError(f"a selector has at most {_LONGEST} characters; write one such as jittor==1.3.11.0")
-    if "=" not in text:
+    if "=" not in text.partition("@")[0]:
         return _by_name(text, recorded)
     selector = Selector(text)
     switches = {COMPILE_ONLY, DOWNLOADS, *(name for stack in recorded for name in stack.settings)}

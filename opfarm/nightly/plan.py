@@ -11,7 +11,7 @@ from opfarm.runners.runner import MANUAL, Runner
 from opfarm.stacks.declared import Declared
 from opfarm.stacks.device import device_kinds
 from opfarm.stacks.environment import releases
-from opfarm.stacks.versions import part_name, same_version, version_key
+from opfarm.stacks.versions import is_newer, part_name, same_version, version_key
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Task:
         listed, found = stack.versions[package], releases(stack, package)
         if package != stack.framework:  # a plugin is built for one release of its framework
             found = [release for release in found if same_version(stack.version, release.partition(".post")[0])]
-        if not found or version_key(found[-1])[0] <= version_key(listed)[0]:
+        if not (found and is_newer(found[-1], listed)):
             return None
         return f"{stack.name}@{found[-1]}" if package == stack.framework else f"{stack.name}@{package}=={found[-1]}"
 

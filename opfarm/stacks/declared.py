@@ -17,7 +17,7 @@ from opfarm.stacks.document import Document, Where, unknown
 from opfarm.stacks.launcher import DEFAULT_PYTHON, launcher_words
 from opfarm.stacks.python import PACKAGES
 from opfarm.stacks.stack import SWITCH, Stack, Target, is_module_command
-from opfarm.stacks.versions import part_name, same_version, version_key
+from opfarm.stacks.versions import is_newer, part_name, same_version, version_key
 
 SHIPPED = Path(opfarm.__path__[-1], "matrix.yaml")
 SCHEMA = SHIPPED.with_name("matrix.schema.json")
@@ -100,7 +100,10 @@ class Declared:
         others = [pin for pin in self.pins if part_name(Requirement(pin).name) != package]
         if len(others) == len(self.pins):
             raise UsageError(f"{self.name} has no pin of {package}")
-        return replace(self, pins=(*others, f"{package}=={version}"))
+        try:
+            return replace(self, pins=(*others, str(Requirement(f"{package}=={version}"))))
+        except InvalidRequirement:
+            raise UsageError(f"{version} is no version that pip takes for {package}") from None
 
 
 def matrix_path(path: Path | None = None) -> Path:
@@ -154,7 +157,7 @@ def names_with(stacks: Sequence[Declared], part: str, version: str, device: str)
 
 def nearest(stacks: Sequence[Declared], version: str) -> Declared:
     """The entry whose pins suit a release best: the newest that is not newer, or else the oldest."""
-    older = [stack for stack in stacks if version_key(stack.version) <= version_key(version)]
+    older = [stack for stack in stacks if not is_newer(stack.version, version)]
     return (max if older else min)(older or stacks, key=lambda stack: version_key(stack.version))
 
 

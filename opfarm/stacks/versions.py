@@ -1,6 +1,7 @@
 """Versions as their vendors mean them. Many, such as `8.0.RC3.alpha003`, are not PEP 440."""
 
 import re
+import unicodedata
 
 Token = tuple[int, str]
 VersionKey = tuple[list[Token], list[Token]]
@@ -19,15 +20,19 @@ def part_name(text: str) -> str:
 
 def version_key(text: str) -> VersionKey:
     """Sorts from old to new. Any text has a key; a build label, after `+`, only breaks ties."""
-    release, _, build = text.strip().lower().removeprefix("v").partition("+")
+    release, _, build = unicodedata.normalize("NFKC", text).strip().lower().removeprefix("v").partition("+")
     return _tokens(release), _tokens(build)
 
 
 def same_version(asked: str, observed: str) -> bool:
     """Whether `asked` selects `observed`. Case and trailing zeros do not count, nor a build label that is not asked."""
-    return _release(asked) == _release(observed) and (
-        "+" not in asked or version_key(asked)[1] == version_key(observed)[1]
-    )
+    builds = _tokens(""), version_key(observed)[1]
+    return bool(observed) and _release(asked) == _release(observed) and version_key(asked)[1] in builds
+
+
+def is_newer(version: str, than: str) -> bool:
+    """By release: 1.3.10.0 and 1.3.10+cpu are no newer than 1.3.10."""
+    return _release(version) != _release(than) and version_key(version) > version_key(than)
 
 
 def _release(text: str) -> list[Token]:
@@ -38,10 +43,10 @@ def _release(text: str) -> list[Token]:
 
 
 def _tokens(text: str) -> list[Token]:
-    return [*map(_token, re.findall(r"[0-9]+|[^\W\d_]+", text)), (_END, "")]
+    return [*map(_token, re.findall(r"[0-9]+|[^\W0-9_]+", text)), (_END, "")]
 
 
 def _token(word: str) -> Token:
-    if word.isdigit():
+    if word.isascii() and word.isdigit():
         return _NUMBER, word.lstrip("0").zfill(20)
     return (_RANKS[word], "") if word in _RANKS else (_OTHER_WORD, word)

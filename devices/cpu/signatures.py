@@ -42,8 +42,8 @@ SIGNATURES = [
     ),
     Signature(
         Outcome.OOM,
-        "Killed$",
-        "已杀死$",
+        "Killed {0,200}$",
+        "已杀死 {0,200}$",
         "killed by signal: Killed",
         r"exitcode ?: -9\b",
         r"exit code 137\b",

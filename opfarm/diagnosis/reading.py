@@ -64,7 +64,7 @@ def _complaints(log: Log, centre: int, complaint: re.Pattern[str]) -> Iterator[i
                 seen.add(line)
                 yield start + match.start()
         start += len(raw) + 1
-        above = raw
+        above = raw.strip() or above
 
 
 def _read(log: Log, position: int) -> Hit | None:

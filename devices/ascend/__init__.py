@@ -63,7 +63,7 @@ def _visible(cards: list[Card], value: str | None) -> tuple[list[Card], list[str
     if ids != sorted(set(ids)):
         ids = []
     problems = []
-    if not ids or len(ids) != len(re.findall(r"\w+", value)):
+    if not ids or len(ids) != len(re.findall(r"[0-9]+|[^\W0-9]+", value)):
         problems.append(
             f"{VISIBLE}={value!r} leaves {len(ids)} of {len(cards)} NPUs. Unset it, or list ids from 0 to "
             f"{len(cards) - 1} in rising order, with commas only. They count chips, and are not npu-smi's NPU IDs."

@@ -36,7 +36,8 @@ class Chip:
 def chips(table: str) -> list[Chip]:
     """The chips, in the order of their logical ids."""
     lines = (line.strip() for line in table.splitlines())
-    rows = [[cell.strip() for cell in line.strip("|").split("|")] for line in lines if line.startswith("|")]
+    whole = (line for line in lines if line.startswith("|") and line.endswith("|"))
+    rows = [[cell.strip() for cell in line.strip("|").split("|")] for line in whole]
     found = (_chip(upper, lower) for upper, lower in pairwise(rows))
     return sorted(filter(None, found), key=lambda chip: chip.device_id)
 

@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from opfarm.stacks.host import Host
+from opfarm.stacks.host import HUNG, Host
 
 from . import dtk, listing, visibility
 
@@ -28,8 +28,8 @@ def gpus(host: Host) -> tuple[list[listing.Gpu], list[str]]:
     foreign = False
     failures: dict[str, tuple[int, str]] = {}
     for parse, (tool, *arguments) in _QUERIES:
-        if tool in failures and failures[tool][0] == 124:
-            continue  # it hangs
+        if tool in failures and failures[tool][0] == HUNG:
+            continue
         answer = _run(host, tool, *arguments)
         if answer is None:
             continue

@@ -34,7 +34,7 @@ def from_rocminfo(text: str) -> list[Gpu]:
         fields = dict(reversed(_pairs(agent)))  # the first of a key is the agent's own, or its first pool's
         if not fields.get("Name", "").startswith("gfx"):
             continue
-        pool_kib = re.search(r"Segment:\s*GLOBAL.*\s+Size:\s*(\d+)", agent)
+        pool_kib = re.search(r"Segment:\s*GLOBAL.*?\n[ \t]*Size:\s*(\d+)", agent, re.DOTALL)
         uuid = fields.get("Uuid", "")
         gpus.append(
             Gpu(

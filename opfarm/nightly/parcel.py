@@ -62,6 +62,8 @@ def _unpack(file: Path, folder: Path) -> None:
             for member in archive.infolist():
                 if not _belongs(member.filename) or member.file_size > BODY_LIMIT:
                     raise UsageError(f"{file} holds {member.filename[:80]!r}, which is no run or report")
+                if member.comment:  # an export has none, so a damaged length has swallowed the entries after it
+                    raise zipfile.BadZipFile("its list of files is damaged")
             archive.extractall(folder)
     except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
         raise UsageError(f"{file} cannot be read as an export: {getattr(error, 'strerror', error)}") from error

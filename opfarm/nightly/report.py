@@ -39,7 +39,11 @@ def read_report(results: Path, name: str) -> Report:
             raise ValueError(f"it belongs at {report.path}")
         if not all(RUN_PATH.fullmatch(run) for runs in report.runs.values() for run in runs):
             raise ValueError("it lists something that is no run")
-        if not all(isinstance(text, str) for text in (*report.problems.values(), *report.unchanged)):
+        typed = {
+            list: (report.unchanged, *report.runs.values()),
+            str: (report.arrived, *report.problems.values(), *report.unchanged),
+        }
+        if not all(type(value) is kind for kind, values in typed.items() for value in values):
             raise ValueError("it holds the wrong kind of value")
     except MALFORMED as error:
         raise DamagedRun(results / name, error) from error

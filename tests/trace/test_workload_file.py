@@ -1,4 +1,6 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from opfarm.cases.catalogue import Catalogue
 from opfarm.cases.workload import Call, load_workload, workload_text
@@ -31,3 +33,44 @@ def test_a_bad_file_is_refused_with_the_cause(tmp_path, text, cause):
     (tmp_path / "model.json").write_text(text)
     with pytest.raises(UsageError, match=cause):
         load_workload(str(tmp_path / "model.json"), CATALOGUE)
+
+
+calls = st.builds(
+    Call,
+    st.sampled_from(["silu", "isin", "fft"]),
+    st.sampled_from(["float16", "int64", "fp16"]),
+    st.sampled_from(["forward", "backward", "mixed"]),
+)
+
+
+@pytest.fixture(scope="module")
+def load(tmp_path_factory):
+    path = tmp_path_factory.mktemp("workload") / "model.json"
+    few = Catalogue()
+    few.ops = {name: few.ops[name] for name in ("silu", "isin")}
+
+    def load(text):
+        path.write_text(text)
+        return load_workload(str(path), few)
+
+    return load
+
+
+@given(listed=st.lists(calls, max_size=5), uncovered=st.lists(st.text(max_size=4), max_size=2))
+def test_each_call_is_either_selected_or_named_in_any_order(load, listed, uncovered):
+    workload = load(workload_text(listed, uncovered))
+    selected = {Call(case.op.name, case.dtype, case.mode) for case in workload.cases}
+    named = {call for call in listed if "{} ({}, {})".format(*call) in workload.uncovered}
+    assert selected ^ named == set(listed) and set(uncovered) <= set(workload.uncovered)
+    assert load(workload_text([*reversed(listed), *listed], uncovered).replace("\n", "\r\n")) == workload
+
+
+@given(start=st.integers(0, 110), length=st.integers(0, 12), noise=st.text('{}[]":,0 ', max_size=2))
+def test_an_edit_is_refused_or_drops_no_call_silently(load, start, length, noise):
+    text = workload_text([Call("silu", "float16", "forward")], [])
+    try:
+        workload = load(text[:start] + noise + text[start + length :])
+    except UsageError as error:
+        assert "model.json" in str(error)
+        return
+    assert workload.cases or workload.uncovered

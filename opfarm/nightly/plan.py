@@ -40,9 +40,11 @@ class Plan:
     def __init__(self, stacks: Sequence[Declared], runners: Sequence[Runner]) -> None:
         self.runners = runners
         self.tasks: dict[str, list[Task]] = {runner.name: [] for runner in runners}
+        self.every_task: list[Task] = []
         self.unplaced: list[str] = []
         for stack in stacks:
             tasks = list(_tasks_of(stack, stacks))
+            self.every_task += tasks
             takers = [runner for runner in runners if _claims(runner, stack)] or _one_for_each_chip(stack, runners)
             for runner in takers:
                 self.tasks[runner.name] += tasks

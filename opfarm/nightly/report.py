@@ -50,6 +50,11 @@ def read_report(results: Path, name: str) -> Report:
     return report
 
 
+def reporters(results: Path) -> list[str]:
+    """The runners that have ever reported, removed ones too."""
+    return sorted(path.name for path in results.glob(".reports/*") if re.fullmatch(NAME, path.name))
+
+
 def reports_of(results: Path, runner: str) -> tuple[list[Report], list[DamagedRun]]:
     """Newest first."""
     reports, damaged = [], []

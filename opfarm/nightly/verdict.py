@@ -10,9 +10,9 @@ from opfarm.compare.rule import Evidence, compare
 from opfarm.compare.scope import Scope
 from opfarm.nightly.chosen import Chosen, runs_in
 from opfarm.nightly.plan import Plan, Task
-from opfarm.nightly.report import Report, reports_of
+from opfarm.nightly.report import Report, reporters, reports_of
 from opfarm.outcome import Outcome
-from opfarm.runners.runner import MANUAL, Runner
+from opfarm.runners.runner import MANUAL
 from opfarm.runs.matrix import Column
 from opfarm.runs.run import moment
 from opfarm.runs.runfile import DamagedRun
@@ -40,12 +40,15 @@ def judge(plan: Plan, results: Path, required: Scope, now: datetime, hours: floa
     items = [Item(NOTE, "", name, "no runner can take it, or claims it with --stack") for name in plan.unplaced]
     if not any(plan.tasks.values()):
         items.append(Item(MISSING, "", "", "no runner has a stack to run"))
-    nights = {runner.name: _Night(runner, results, now, timedelta(hours=hours)) for runner in plan.runners}
+    is_expected = dict.fromkeys(reporters(results), False) | {r.name: r.agent != MANUAL for r in plan.runners}
+    nights = {name: _Night(name, is_expected[name], results, now, timedelta(hours=hours)) for name in is_expected}
+    nights = {name: night for name, night in sorted(nights.items()) if name in plan.tasks or night.arrived}
     arrivals = [report for night in nights.values() for report in night.arrived]
     unjudged = {run for report in arrivals for runs in report.runs.values() for run in runs}
     for runner, night in nights.items():
-        for task in plan.tasks[runner]:
-            found = dict.fromkeys([*night.absences(task, required), *night.changes(task, unjudged)])
+        for task in plan.every_task:  # the plan may have changed since the evening, so a run counts wherever it was
+            absences = night.absences(task, required) if task in plan.tasks.get(runner, ()) else ()
+            found = dict.fromkeys([*absences, *night.changes(task, unjudged)])
             items += [Item(kind, runner, task.name, text) for kind, text in found]
         items += [Item(kind, runner, "", text) for kind, text in night.damage()]
     return sorted(items, key=lambda item: (REGRESSION, SETUP_ERROR, MISSING, NOTE).index(item.kind))
@@ -54,13 +57,13 @@ def judge(plan: Plan, results: Path, required: Scope, now: datetime, hours: floa
 class _Night:
     """Of one runner."""
 
-    def __init__(self, runner: Runner, results: Path, now: datetime, span: timedelta) -> None:
-        self.runner, self.results, self.suite = runner, results, shipped_suite()
-        self.reports, self.unreadable = reports_of(results, runner.name)
+    def __init__(self, runner: str, is_expected: bool, results: Path, now: datetime, span: timedelta) -> None:
+        self.is_expected, self.results, self.suite = is_expected, results, shipped_suite()
+        self.reports, self.unreadable = reports_of(results, runner)
         self.earlier = [report for report in self.reports if now - moment(report.arrived or report.started) > span]
         self.arrived = [report for report in self.reports if report not in self.earlier]
         # A late report is judged, but stands in for tonight's only where none is expected every night.
-        self.current = [r for r in self.arrived if runner.agent == MANUAL or abs(now - moment(r.started)) <= span]
+        self.current = [r for r in self.arrived if not is_expected or abs(now - moment(r.started)) <= span]
         self._tonight: list[Chosen] = []
         self._past: list[Chosen] = []
 
@@ -69,7 +72,7 @@ class _Night:
             last = (
                 f"its last job started at {self.reports[0].started[:16]}" if self.reports else "it has never reported"
             )
-            yield NOTE if self.runner.agent == MANUAL else MISSING, f"the runner sent nothing; {last}"
+            yield MISSING if self.is_expected else NOTE, f"the runner sent nothing; {last}"
             return
         if task.name in self.current[0].unchanged:
             return

@@ -89,6 +89,24 @@ def test_a_new_runner_is_judged_by_the_same_stack_elsewhere(reds):
     assert reds() == ["regression"]
 
 
+@pytest.mark.parametrize("is_removed", [False, True])
+def test_a_stack_that_moved_overnight_is_judged_where_it_ran(reds, opfarm, is_removed):
+    report(8, run(8))
+    report(9, run(9, "fail"))
+    enlist("heir", stacks=["*"])
+    if is_removed:
+        Path("runners/box.json").unlink()
+    assert reds() == ["regression", "missing"]
+    assert f"regression: box: {TASK}: pass → fail in {CASE}" in opfarm("night", "verdict").out
+
+
+def test_a_stack_that_has_left_the_matrix_is_not_judged(reds):
+    report(8, run(8))
+    report(9, run(9, "fail"))
+    describe({**TORCH, "label": "renamed"})
+    assert reds() == ["missing"]
+
+
 def test_lost_precision_is_a_regression(reds):
     report(8, run(8))
     report(9, run(9, of=stack("2.13.0", precision={"matmul": 10})))

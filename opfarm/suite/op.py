@@ -49,7 +49,10 @@ class Sample:
         _check_names("tier", [tier], TIERS)
         _check_names("dtype", dtypes or (), DTYPES)
         _check_names("mode", modes or (), MODES)
-        self.name, self.tier, self.workloads, self.dtypes, self.modes = name, tier, tuple(workloads), dtypes, modes
+        if isinstance(workloads, str):
+            raise TypeError(f"workloads takes a list, such as [{workloads!r}]")
+        self.name, self.tier, self.dtypes, self.modes = name, tier, dtypes, modes
+        self.workloads = tuple(workload.lower() for workload in workloads)  # as --workload reads them
         self.chunks, self.expands_to, self.unspecified, self.arguments = chunks, expands_to, unspecified, arguments
         self.only, self.training = only, training
 

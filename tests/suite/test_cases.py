@@ -11,6 +11,7 @@ from opfarm.cases.fingerprint import fingerprint
 from opfarm.cases.selection import Selection
 from opfarm.errors import UsageError
 from opfarm.reference.rounding import RULE_VERSION
+from opfarm.suite import Sample
 
 SOURCE = """
 import numpy as np
@@ -110,3 +111,9 @@ def test_tiers_nest_and_a_workload_reaches_whole_shapes():
 def test_an_unknown_name_gets_the_nearest(selection, hint):
     with pytest.raises(UsageError, match=f"did you mean {hint}"):
         selection.of(Catalogue())
+
+
+def test_a_samples_workloads_are_read_as_the_option_reads_them():
+    assert Sample("a", workloads=["My-Model"]).workloads == ("my-model",)
+    with pytest.raises(TypeError, match="takes a list"):
+        Sample("a", workloads="my-model")

@@ -16,9 +16,8 @@ from tox.tox_env.register import ToxEnvRegister
 from tox.tox_env.runner import RunToxEnv
 
 try:
-    from opfarm.errors import UsageError
+    from opfarm.errors import UsageError, unknown
     from opfarm.stacks.declared import Declared, load_declared
-    from opfarm.stacks.document import unknown
 except ImportError as error:
     raise HandledError(f"{error}: install tox beside opfarm, with `pip install -e '.[tox]'`") from error
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Collection, Iterable
 
+_MOST_LISTED = 40
+
 
 class UsageError(Exception):
     """The user asked for something that cannot be done; the message names the cause."""
@@ -23,9 +25,13 @@ def require(what: str, names: Iterable[str], known: Collection[str]) -> None:
     """Refuse a name that is not known, and offer the nearest."""
     for name in names:
         if name not in known:
-            import difflib
+            raise UsageError(unknown(what, name, sorted(known), guesses=3))
 
-            nearest = difflib.get_close_matches(name.lower(), known, 3)
-            some = ", ".join(sorted(known)[:12]) + (", ..." if len(known) > 12 else "")
-            hint = f"did you mean {' or '.join(nearest)}?" if nearest else f"there are {some}"
-            raise UsageError(f"there is no {what} {name!r}; {hint}")
+
+def unknown(what: str, name: str, known: Collection[str], guesses: int = 1) -> str:
+    import difflib  # slow to import
+
+    nearest = difflib.get_close_matches(name.lower()[:200], known, guesses)
+    some = ", ".join(list(known)[:_MOST_LISTED]) + (", ..." if len(known) > _MOST_LISTED else "")
+    hint = f"did you mean {' or '.join(nearest)}?" if nearest else f"there are {some or 'none'}"
+    return f"there is no {what} {name[:200]!r}; {hint}"

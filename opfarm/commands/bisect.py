@@ -11,12 +11,11 @@ from pathlib import Path
 from opfarm.bisection.history import Change, Inconclusive, Step, bisect
 from opfarm.cache import cache_dir
 from opfarm.commands import run
-from opfarm.errors import SetupError, UsageError
+from opfarm.errors import SetupError, UsageError, unknown
 from opfarm.runs.run import Run
 from opfarm.runs.table import printable
 from opfarm.stacks.declared import Declared, load_declared, matrix_path, named, nearest
 from opfarm.stacks.device import device_kinds
-from opfarm.stacks.document import unknown
 from opfarm.stacks.environment import releases
 from opfarm.stacks.python import FRAMEWORKS
 from opfarm.stacks.versions import part_name, same_version

@@ -4,8 +4,8 @@ import hashlib
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from opfarm.cases.selection import Selection, require
-from opfarm.errors import UsageError
+from opfarm.cases.selection import Selection
+from opfarm.errors import UsageError, require
 from opfarm.stacks.compiler import DeviceCompiler
 from opfarm.suite.op import TIERS
 

@@ -11,9 +11,9 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 
 import opfarm
-from opfarm.errors import UsageError
+from opfarm.errors import UsageError, unknown
 from opfarm.stacks.device import device_kinds
-from opfarm.stacks.document import Document, Where, unknown
+from opfarm.stacks.document import Document, Where
 from opfarm.stacks.launcher import DEFAULT_PYTHON, launcher_words
 from opfarm.stacks.python import PACKAGES
 from opfarm.stacks.stack import SWITCH, Stack, Target, is_module_command

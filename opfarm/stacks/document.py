@@ -1,13 +1,12 @@
 """A YAML file in which every scalar stays text, so that 3.10 is never 3.1, and every value remembers its place."""
 
-import difflib
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NoReturn
 
 import yaml
 
-from opfarm.errors import UsageError
+from opfarm.errors import UsageError, unknown
 
 MOST_BYTES = 64 << 10
 MOST_VALUES = 20_000  # with aliases expanded
@@ -16,12 +15,6 @@ MOST_LEVELS = 12
 Where = tuple[str | int, ...]
 
 _SHAPES = {"object": "keys with values", "array": "a list, such as [a, b]"}
-
-
-def unknown(what: str, name: str, known: Collection[str]) -> str:
-    nearest = difflib.get_close_matches(name.lower()[:200], known, 1)
-    hint = f"did you mean {nearest[0]}?" if nearest else f"there are {', '.join(known) or 'none'}"
-    return f"there is no {what} {name[:80]!r}; {hint}"
 
 
 class Document:

@@ -1,10 +1,12 @@
 """The `opfarm` command. Each subcommand is a module with `configure(parser)` and `main(args)`, imported on demand."""
 
 import argparse
+import contextlib
+import gc
 import importlib
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from opfarm.errors import UsageError
 
@@ -21,6 +23,17 @@ COMMANDS = {
     "runner": "register, list and remove the farm's machines",
     "night": "set up, plan, run, send and judge the farm's nightly",
 }
+
+
+@contextlib.contextmanager
+def collecting_rarely() -> Iterator[None]:
+    """For reading runs. The garbage collector would walk their results again and again, and they hold no cycles."""
+    usual = gc.get_threshold()
+    gc.set_threshold(1_000_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+from opfarm.commands import collecting_rarely
 from opfarm.errors import UsageError, require
 from opfarm.nightly import ci, parcel, verdict
 from opfarm.nightly.job import Job
@@ -138,6 +139,7 @@ def _prune(args: argparse.Namespace) -> None:
     print(prune(load_settings().disk_gib, args.dry_run))
 
 
+@collecting_rarely()
 def _verdict(args: argparse.Namespace) -> int:
     if not 0 < args.hours < 100_000:
         raise UsageError(f"--hours {args.hours}: give a number from 1 to 99999")

@@ -1,10 +1,10 @@
 """`opfarm publish`: the static site."""
 
 import argparse
-import gc
 import json
 from pathlib import Path
 
+from opfarm.commands import collecting_rarely
 from opfarm.errors import UsageError
 from opfarm.runs.table import warn_of
 from opfarm.site.build import Build
@@ -20,10 +20,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--json", action="store_true", help="print one JSON object")
 
 
+@collecting_rarely()
 def main(args: argparse.Namespace) -> int:
     if not args.results.is_dir():
         raise UsageError(f"there is no folder {args.results}; `opfarm run` makes it, or name another with --results")
-    gc.set_threshold(1_000_000)  # it would walk millions of results again and again, and they hold no cycles
     build = Build(args.results, load_declared(args.matrix))
     replace_site(args.out, build.files())
     warn_of(build.damaged.values())

@@ -6,13 +6,14 @@ from pathlib import Path
 
 from opfarm.cases.catalogue import Catalogue
 from opfarm.cases.selection import Selection
+from opfarm.commands import collecting_rarely
 from opfarm.errors import UsageError, require
 from opfarm.outcome import Outcome
 from opfarm.repro.dialects import DIALECTS
 from opfarm.repro.script import repro_script
 from opfarm.runs.matrix import Column, load_matrix
 from opfarm.runs.run import Result
-from opfarm.runs.table import printable
+from opfarm.runs.table import printable, warn_of
 from opfarm.stacks.device import device_kinds
 from opfarm.stacks.stack import Stack
 
@@ -42,11 +43,11 @@ def main(args: argparse.Namespace) -> int:
     return 0
 
 
+@collecting_rarely()
 def _chosen(args: argparse.Namespace) -> tuple[Stack, Result | None]:
     """The newest run in which the case fails; without one, a stack of the framework that was named."""
-    matrix = load_matrix(args.results)
-    for error in matrix.damaged:
-        _note(f"left out: {error}")
+    matrix = load_matrix(args.results, [args.case.partition("/")[0]])
+    warn_of(matrix.damaged)
     require("recorded stack", [args.stack] if args.stack else [], [column.stack.id for column in matrix.columns])
     columns = [column for column in matrix.columns if _fits(column, args)]
     columns.sort(key=lambda column: column.newest.started, reverse=True)

@@ -1,12 +1,12 @@
 """`opfarm show`: the matrix in the terminal."""
 
 import argparse
-import gc
 import sys
 from pathlib import Path
 
+from opfarm.commands import collecting_rarely
 from opfarm.errors import UsageError
-from opfarm.runs.matrix import Column, load_matrix
+from opfarm.runs.matrix import load_matrix
 from opfarm.runs.table import grid, json_lines, legend, printable, warn_of
 
 
@@ -16,13 +16,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print a line of JSON for each stack and case")
 
 
+@collecting_rarely()
 def main(args: argparse.Namespace) -> int:
-    gc.disable()  # it would walk the cells again and again, and they hold no cycles
-    matrix = load_matrix(args.results)
+    matrix = load_matrix(args.results, args.op)
     warn_of(matrix.damaged)
-    if not matrix.columns:
+    if not (columns := matrix.columns):
         raise UsageError(f"{args.results} holds no runs; `opfarm run` makes one")
-    columns = [_only(args.op, column) for column in matrix.columns] if args.op else matrix.columns
     for op in args.op:
         if not any(result.op == op for column in columns for result in column.cells.values()):
             raise UsageError(f"no run holds an op named {op!r}")
@@ -37,7 +36,3 @@ def main(args: argparse.Namespace) -> int:
         text += [f"\n[{number}] {result.case}\n    {result.outcome}: {result.detail}" for result in findings]
     print(printable("\n".join(text)))
     return 0
-
-
-def _only(ops: list[str], column: Column) -> Column:
-    return Column(column.newest, {case: result for case, result in column.cells.items() if result.op in ops})

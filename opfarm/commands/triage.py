@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from opfarm.cases.catalogue import op_names
+from opfarm.commands import collecting_rarely
 from opfarm.diagnosis.triage import Triage, triage
 from opfarm.errors import UsageError
 
@@ -21,6 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
+@collecting_rarely()
 def main(args: argparse.Namespace) -> int:
     result = triage(_read(args.log), op_names())
     passing = _passing(result, args.results)

@@ -13,14 +13,13 @@ from opfarm.stacks.versions import version_key
 
 def stacks_passing(results: Path, op: str, dtype: str | None, outcome: str, framework: str | None) -> list[Stack]:
     """Where it has been run in that dtype, as it is defined today, and has no finding. Like frameworks come first."""
-    matrix, found = load_matrix(results), []
+    matrix, found = load_matrix(results, [op]), []
     warn_of(matrix.damaged)
     for column in matrix.columns:
         column.cells = {
             case: result
             for case, result in column.cells.items()
-            if case.startswith(f"{op}/") and dtype in (None, result.dtype)
-            if (result.mode == "mixed") == (outcome == Outcome.DTYPE_MISMATCH)
+            if dtype in (None, result.dtype) and (result.mode == "mixed") == (outcome == Outcome.DTYPE_MISMATCH)
         }
         if column.cells and not column.newest.setup_error and not any(r.is_finding for r in column.cells.values()):
             outcomes = {result.outcome for result in Evidence(column, shipped_suite()).results.values()}

@@ -30,18 +30,28 @@ class Evidence:
         self.column, self.stack, self.header = column, column.stack, column.newest
         self.compile_only = self.stack.is_compile_only
         self.bound = suite.bound(self.stack)
+        self._suite, not_run = suite, Outcome.NOT_RUN
+        foreign = {case for case in column.cells.keys() - suite.ids if not suite.is_retired(case)}
         self.results = {
             case: result
             for case, result in column.cells.items()
-            if result.outcome is not Outcome.NOT_RUN
-            and (result.fingerprint == self.bound.get(case) if case in suite.ids else not suite.is_retired(case))
+            if result.outcome is not not_run and (result.fingerprint == self.bound.get(case) or case in foreign)
         }
-        self.foreign = self.results.keys() - suite.ids  # a user's own ops, and headers to compile
-        self.untestable = suite.portable_ops - set(map(_op, self.bound))
+        self.foreign = foreign & self.results.keys()  # a user's own ops, and headers to compile
         self.troubled = {case for case, result in self.results.items() if result.outcome not in _WORKS}
         self.findings = {case for case in self.troubled if self.results[case].is_finding}
-        self.shares = {case: share(r.error, r.allowance) for case, r in self.results.items() if r.allowance}
-        self.noticeable = {case for case, taken in self.shares.items() if taken >= NOTICEABLE}
+
+    @cached_property
+    def untestable(self) -> frozenset[str]:
+        return self._suite.portable_ops - set(map(_op, self.bound))
+
+    @cached_property
+    def shares(self) -> dict[str, float]:
+        return {case: share(r.error, r.allowance) for case, r in self.results.items() if r.allowance}
+
+    @cached_property
+    def noticeable(self) -> set[str]:
+        return {case for case, taken in self.shares.items() if taken >= NOTICEABLE}
 
     @cached_property
     def outdated(self) -> set[str]:

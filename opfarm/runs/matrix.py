@@ -1,9 +1,9 @@
 """For each stack and case, the newest outcome. Always derived from runs."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cached_property
 from itertools import compress, repeat
 from operator import is_
 from pathlib import Path
@@ -36,9 +36,10 @@ class Matrix:
     damaged: list[DamagedRun] = field(default_factory=list)
 
 
-def load_matrix(results: Path) -> Matrix:
+def load_matrix(results: Path, ops: Collection[str] = ()) -> Matrix:
+    """With `ops`, only their cells."""
     archive = Archive(results)
-    return Matrix([archive.column(header.stack) for header in archive.headers], list(archive.damaged.values()))
+    return Matrix([archive.column(header.stack, ops) for header in archive.headers], list(archive.damaged.values()))
 
 
 def read(path: Path) -> Run:
@@ -64,11 +65,9 @@ class Archive:
         is_retired: Callable[[str], bool] = is_retired,
         is_hidden: Callable[[Path], bool] | None = None,
     ) -> None:
-        self.results, self._is_retired, self._is_hidden = results, is_retired, is_hidden
+        self.results, self._is_hidden = results, is_hidden
         self.damaged: dict[Path, DamagedRun] = {}
-        self._coverages: dict[str, _Coverage] = {}  # stacks share them, and so also what follows from them
-        self._news = cache(self._find_news)
-        self._reader, self._scanner = ColumnReader(), ColumnReader(("case", "outcome"), to_the_end=False)
+        self.coverages, self._reader = Coverages(is_retired), ColumnReader()
 
     def names(self, stack_id: str) -> list[str]:
         """Of one stack's runs, newest first."""
@@ -78,9 +77,9 @@ class Archive:
         except OSError as error:
             self.damaged[folder] = DamagedRun(folder, error)
             return []
-        return sorted(
-            (name for name in names if not (self._is_hidden and self._is_hidden(folder / name))), reverse=True
-        )
+        if self._is_hidden:
+            names = [name for name in names if not self._is_hidden(folder / name)]
+        return sorted(names, reverse=True)
 
     @cached_property
     def headers(self) -> list[Header]:
@@ -89,7 +88,7 @@ class Archive:
             self.damaged[stray] = DamagedRun(stray, "a run belongs in the folder of its stack")
         folders = (self._newest_header(path.name) for path in sorted(self.results.glob("[!.]*")) if path.is_dir())
         found = [header for header in folders if header]
-        return [header for header in found if not any(mends(other, header) for other in found)]
+        return [old for old in found if not (old.setup_error and any(_mends(new, old) for new in found))]
 
     def _newest_header(self, stack_id: str) -> Header | None:
         return max(self._last_session(stack_id), key=_standing, default=None)
@@ -107,10 +106,11 @@ class Archive:
             except DamagedRun as error:
                 self.damaged[path] = error
 
-    def column(self, stack: Stack) -> Column:
+    def column(self, stack: Stack, ops: Collection[str] = ()) -> Column:
         column = Column(next(header for header in self.headers if header.stack.id == stack.id))
         folder, considered, doubts = self.results / stack.id, set[str](), list[str]()
-        used: tuple[str, ...] = ()  # the coverages that have given cells
+        used: list[str] = []  # the coverages that have given cells
+        prefixes = tuple(f"{op}/" for op in ops)
         for name in self.names(stack.id):
             if (key := runfile.coverage_of(name) or f"{stack.id}/{name}") in considered:
                 continue
@@ -118,14 +118,14 @@ class Archive:
                 doubts.append(name)
                 continue
             try:
-                if key not in self._coverages:
-                    self._coverages[key] = _Coverage(*read_columns(folder / name, self._scanner)[1])
-                if news := self._news(used, key):
-                    header, columns = read_columns(folder / name, self._reader)
-                    cells = runfile.results_by_case(columns, news)
-                    column.cells.update(cells)
-                    column.dates.update(dict.fromkeys(cells, header.started))
-                    column.doubts, used = list(doubts), (*used, key)
+                if news := self.coverages.news(folder / name, key, used):
+                    if wanted := {case for case in news if case.startswith(prefixes)} if ops else news:
+                        header, columns = read_columns(folder / name, self._reader)
+                        cells = runfile.results_by_case(columns, wanted)
+                        column.cells.update(cells)
+                        column.dates.update(dict.fromkeys(cells, header.started))
+                        column.doubts = list(doubts)
+                    used.append(key)
                 considered.add(key)
             except DamagedRun as error:
                 self.damaged[error.path] = error
@@ -134,32 +134,41 @@ class Archive:
             column.doubts = doubts
         return column
 
-    def _find_news(self, used: tuple[str, ...], key: str) -> set[str]:
+
+class Coverages:
+    """Which cases runs hold. Stacks and nights share few coverages, so each is read once, and compared once."""
+
+    def __init__(self, is_retired: Callable[[str], bool] = is_retired) -> None:
+        self._is_retired = is_retired
+        self._scanner = ColumnReader(("case", "outcome"), to_the_end=False)
+        self._evidence: dict[str, set[str]] = {}
+        self._gaps: dict[str, set[str]] = {}
+        self._news: dict[tuple[str, ...], set[str]] = {}
+
+    def news(self, path: Path, key: str, later: Sequence[str]) -> set[str]:
         """The cells that a run adds. Once later runs have repeated it, those that have left the suite go with it."""
-        coverage, later = self._coverages[key], [self._coverages[each] for each in used]
-        news = coverage.evidence.difference(*(each.evidence for each in later))
-        news |= coverage.gaps.difference(*(cases for each in later for cases in (each.evidence, each.gaps)))
-        is_repeated = len(news) < len(coverage.evidence) + len(coverage.gaps)
-        return set() if is_repeated and all(map(self._is_retired, news)) else news
-
-
-class _Coverage:
-    def __init__(self, cases: list[str], outcomes: list[Outcome]) -> None:
-        self.gaps = set(compress(cases, map(is_, outcomes, repeat(Outcome.NOT_RUN))))
-        self.evidence = set(cases) - self.gaps
+        if key not in self._evidence:
+            cases, outcomes = read_columns(path, self._scanner)[1]
+            self._gaps[key] = set(compress(cases, map(is_, outcomes, repeat(Outcome.NOT_RUN))))
+            self._evidence[key] = set(cases)
+            self._evidence[key] -= self._gaps[key]
+        if (key, *later) not in self._news:
+            evidence, gaps = self._evidence[key], self._gaps[key]
+            news = evidence.difference(*map(self._evidence.__getitem__, later))
+            news |= gaps.difference(*(known[each] for each in later for known in (self._evidence, self._gaps)))
+            is_repeated = len(news) < len(evidence) + len(gaps)
+            self._news[(key, *later)] = set() if is_repeated and all(map(self._is_retired, news)) else news
+        return self._news[(key, *later)]
 
 
 def _standing(header: Header) -> tuple[bool, bool]:
     return header.complete, bool(header.setup_error)
 
 
-def mends(new: Header, old: Header) -> bool:
+def _mends(new: Header, old: Header) -> bool:
     """A stack that did not start is only partly observed, so its repair shows up under another id."""
-    return (
-        bool(old.setup_error and not new.setup_error)
-        and (new.runner == old.runner and new.started > old.started)
-        and could_be(old.stack, new.stack)
-    )
+    is_later = new.runner == old.runner and new.started > old.started
+    return is_later and not new.setup_error and could_be(old.stack, new.stack)
 
 
 def could_be(partial: Stack, stack: Stack) -> bool:

@@ -34,6 +34,17 @@ def test_it_equals_reading_every_run(seed: int, tmp_path: Path) -> None:
     assert {column.stack.framework_version: column.cells for column in load_matrix(tmp_path).columns} == expected
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_some_ops_have_the_cells_that_they_have_in_the_whole(seed: int, tmp_path: Path) -> None:
+    rng, cases = random.Random(seed), [f"{op}/{name}/float32/forward" for op in ("a", "ab") for name in ("x", "old")]
+    for day in range(1, 8):
+        chosen = rng.sample(cases, rng.randint(1, 3))
+        store(tmp_path, TORCH, [Result(c, "f", rng.choice([Outcome.PASS, Outcome.NOT_RUN])) for c in chosen], day)
+    whole, part = (Archive(tmp_path, lambda case: "/old/" in case).column(TORCH, ops) for ops in ([], ["a"]))
+    assert part.cells == {case: result for case, result in whole.cells.items() if result.op == "a"}
+    assert part.dates.items() <= whole.dates.items()
+
+
 def test_repeated_nights_are_not_read(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     paths = [store(tmp_path, TORCH, [row("a")], day) for day in range(1, 6)]
     read, seen = matrix.read_columns, set()

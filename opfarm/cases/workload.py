@@ -1,10 +1,10 @@
 """A workload: the cases at one model's shapes, or those for the calls that `opfarm trace` saw."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from opfarm.cases.case import Case, cases_of
 from opfarm.cases.catalogue import Catalogue
@@ -12,6 +12,8 @@ from opfarm.errors import UsageError, require
 from opfarm.suite.op import MODES
 
 FILE_LIMIT = 1 << 20
+
+T = TypeVar("T")
 
 
 class Call(NamedTuple):
@@ -35,10 +37,19 @@ def load_workload(name_or_path: str, catalogue: Catalogue) -> Workload:
     if name in known or not (path.is_file() or path.suffix == ".json"):
         require("workload", [name], known)
         return Workload([case for case in cases if name in case.sample.workloads], [])
+    return Workload(*select_from_file(path, {case.id: case for case in cases if case.tier != "large"}))
+
+
+def select_from_file(path: Path, by_id: Mapping[str, T]) -> tuple[list[T], list[str]]:
+    """The cases that a workload file calls for, and what it calls that they lack."""
     calls, uncovered = _read(path)
-    cases = [case for case in cases if (case.op.name, case.dtype, case.mode) in calls and case.tier != "large"]
-    missing = calls - {Call(case.op.name, case.dtype, case.mode) for case in cases}
-    return Workload(cases, sorted({*uncovered, *(f"{op} ({dtype}, {mode})" for op, dtype, mode in missing)}))
+    chosen, missing = [], set(calls)
+    for name, case in by_id.items():
+        op, _, dtype, mode = name.split("/")
+        if (op, dtype, mode) in calls:
+            chosen.append(case)
+            missing.discard(Call(op, dtype, mode))
+    return chosen, sorted({*uncovered, *(f"{op} ({dtype}, {mode})" for op, dtype, mode in missing)})
 
 
 def workload_text(calls: Iterable[Call], uncovered: Iterable[str]) -> str:

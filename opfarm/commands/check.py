@@ -7,6 +7,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+from opfarm.commands import collecting_rarely
 from opfarm.compare.answer import Question, Source, answer
 from opfarm.compare.pairing import candidates
 from opfarm.compare.remedy import Remedies
@@ -51,8 +52,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    workload, files = _workload(args.workload)
-    source, suite = _open(args, files)
+    with contextlib.nullcontext() if args.run else collecting_rarely():
+        return _check(args)
+
+
+def _check(args: argparse.Namespace) -> int:
+    is_file = bool(args.workload) and (args.workload.endswith(".json") or Path(args.workload).expanduser().is_file())
+    workload = args.workload if is_file else args.workload and args.workload.lower()
+    source, suite = _open(args, workload if is_file else None)
     stacks = [header.stack for header in source.headers]
     if args.device and not any(stack.device == args.device for stack in stacks):
         require("device kind", [args.device], device_kinds())
@@ -81,15 +88,10 @@ def main(args: argparse.Namespace) -> int:
     return EXIT_STATUS[report.verdict]
 
 
-def _workload(given: str | None) -> tuple[str | None, list[str]]:
-    """Its key in the suite, and itself again if it is a file."""
-    if given and (given.endswith(".json") or Path(given).expanduser().is_file()):
-        return given, [given]
-    return given and given.lower(), []
-
-
-def _open(args: argparse.Namespace, workload_files: list[str]) -> tuple[Source, Suite]:
-    own = index_suite(args.ops, workload_files) if args.ops or workload_files else None
+def _open(args: argparse.Namespace, workload_file: str | None) -> tuple[Source, Suite]:
+    own = index_suite(args.ops) if args.ops else None
+    if workload_file:
+        own = (own or shipped_suite()).with_workload(workload_file)
     if args.results.startswith(("http://", "https://", "file://")):
         from opfarm.compare.published import Site
 

@@ -4,8 +4,8 @@ import contextlib
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields, replace
 from functools import cache, cached_property
 from itertools import compress
 from pathlib import Path
@@ -15,8 +15,9 @@ from opfarm.cases.catalogue import SUITE, Catalogue
 from opfarm.stacks.python import FRAMEWORKS
 from opfarm.stacks.stack import Stack
 
+MOST_COPIES = 4  # in the cache, for the versions of opfarm that share it
+
 _ENGINE = Path(__file__).parent.parent
-_SOURCES = "cases/*.py", "reference/*.py", "suite/*.py", "supervisor/examiner.py", "runs/suite.py"
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,11 @@ class Suite:
         return frozenset(self.cases)
 
     @cached_property
+    def default(self) -> dict[str, int]:
+        """The default tier's cases, and their numbers."""
+        return {self.cases[number]: number for number in self.tiers["default"]}
+
+    @cached_property
     def ops(self) -> frozenset[str]:
         return frozenset(case.partition("/")[0] for case in self.cases)
 
@@ -47,12 +53,31 @@ class Suite:
         """An op that the suite does not know may be a user's own, and so is never retired."""
         return case not in self.ids and case.partition("/")[0] in self.ops
 
-    def bound(self, stack: Stack) -> dict[str, str]:
+    def bound(self, stack: Stack) -> Mapping[str, str]:
         """Today's fingerprint of each case that has a binding for this stack."""
         by_module = self.fingerprints.get(stack.framework, {})
         modules = [module for module in by_module if module == stack.framework or module in stack.versions]
-        pairs = (pair for module in reversed(modules) for pair in zip(self.cases, by_module[module], strict=True))
-        return {case: fingerprint for case, fingerprint in pairs if fingerprint}
+        if (key := (stack.framework, *modules)) not in self._bound:
+            pairs = (pair for module in reversed(modules) for pair in zip(self.cases, by_module[module], strict=True))
+            self._bound[key] = {case: fingerprint for case, fingerprint in pairs if fingerprint}
+        return self._bound[key]
+
+    @cached_property
+    def _bound(self) -> dict[tuple[str, ...], dict[str, str]]:
+        return {}
+
+    def with_workload(self, file: str) -> "Suite":
+        """With a workload that has the file's name. As in a run, one of the suite's own comes first."""
+        from opfarm.cases.workload import select_from_file
+
+        if file.lower() in self.workloads:
+            numbers, uncovered = self.workloads[file.lower()], self.uncovered[file.lower()]
+        else:
+            numbers, uncovered = select_from_file(Path(file).expanduser(), self.default)
+        return replace(self, workloads=self.workloads | {file: numbers}, uncovered=self.uncovered | {file: uncovered})
+
+    def as_json(self) -> str:
+        return json.dumps({each.name: getattr(self, each.name) for each in fields(self)}, separators=(",", ":"))
 
 
 def is_retired(case: str) -> bool:
@@ -61,24 +86,20 @@ def is_retired(case: str) -> bool:
 
 @cache
 def shipped_suite() -> Suite:
-    """Cached on disk under a digest of its sources and of itself, so a stale or damaged copy is made again."""
-    sources = [
-        *sorted(SUITE.rglob("[!.]*.py")),
-        *(path for pattern in _SOURCES for path in sorted(_ENGINE.glob(pattern))),
-    ]
-    digest = hashlib.sha256(b"\0".join(path.name.encode() + path.read_bytes() for path in sources)).digest()
-    path = cache_dir() / f"suite-{hashlib.sha256(bytes(SUITE)).hexdigest()[:8]}"
+    """Cached on disk under a digest of every source, and sealed, so a stale or damaged copy is made again."""
+    digest = hashlib.sha256()
+    for folder in (SUITE, _ENGINE):
+        for source in sorted(folder.rglob("[!.]*.py")):
+            digest.update(b"\0".join([source.name.encode(), source.read_bytes(), b""]))
+    path = cache_dir() / f"suite-{digest.hexdigest()[:16]}"
     with contextlib.suppress(OSError):
         seal, _, text = path.read_bytes().partition(b"\n")
-        if seal == _seal(digest, text):
+        if seal == _seal(digest.digest(), text):
             return Suite(**json.loads(text))
     suite = index_suite()
-    text = json.dumps(asdict(suite), separators=(",", ":")).encode()
+    text = suite.as_json().encode()
     with contextlib.suppress(OSError):  # a read-only home only costs time
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_suffix(f".{os.getpid()}")
-        draft.write_bytes(_seal(digest, text) + b"\n" + text)
-        draft.replace(path)
+        _store(path, _seal(digest.digest(), text) + b"\n" + text)
     return suite
 
 
@@ -86,30 +107,42 @@ def _seal(digest: bytes, text: bytes) -> bytes:
     return hashlib.sha256(digest + text).hexdigest().encode()
 
 
-def index_suite(own_folders: Iterable[Path] = (), workload_files: Sequence[str] = ()) -> Suite:
+def _store(path: Path, data: bytes) -> None:
+    """The oldest copies go first, and with them the drafts of processes that were killed."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    others = []
+    for other in path.parent.glob("suite-*"):
+        with contextlib.suppress(FileNotFoundError):
+            others.append((other.lstat().st_mtime_ns, other))
+    for _, other in sorted(others, reverse=True)[MOST_COPIES - 1 :]:
+        with contextlib.suppress(OSError):
+            other.unlink()
+    draft = path.with_suffix(f".{os.getpid()}")
+    draft.write_bytes(data)
+    draft.replace(path)
+
+
+def index_suite(own_folders: Iterable[Path] = ()) -> Suite:
     from opfarm.cases.fingerprint import fingerprint
     from opfarm.cases.selection import Selection
-    from opfarm.cases.workload import load_workload
     from opfarm.suite.op import TIERS
     from opfarm.supervisor.examiner import binding_module
 
     catalogue = Catalogue(own_folders)
+    cases = sorted(Selection(tier=TIERS[-1]).of(catalogue), key=lambda case: case.id)
     ops = catalogue.ops.values()
-    named = sorted({name for op in ops for sample in op.samples for name in sample.workloads})
-    tiers = {tier: Selection(tier=tier).of(catalogue) for tier in TIERS}
-    workloads = {name: load_workload(name, catalogue) for name in (*named, *workload_files)}
-    cases = {case.id: case for case in tiers[TIERS[-1]]}
-    numbers = {case: number for number, case in enumerate(sorted(cases))}
+    ranks = [TIERS.index(case.tier) for case in cases]
+    workloads = sorted({name for op in ops for sample in op.samples for name in sample.workloads})
     plugins = sorted({module for op in ops for module in op.bindings} - set(FRAMEWORKS))
 
     def fingerprints(framework: str, module: str) -> list[str | None]:
         stack = Stack(framework, "", versions={module: ""})
-        return [fingerprint(cases[c], module) if binding_module(cases[c], stack) == module else None for c in numbers]
+        return [fingerprint(case, module) if binding_module(case, stack) == module else None for case in cases]
 
     return Suite(
-        list(numbers),
-        {tier: sorted(numbers[case.id] for case in selected) for tier, selected in tiers.items()},
-        {name: sorted(numbers[case.id] for case in workload.cases) for name, workload in workloads.items()},
-        {name: workload.uncovered for name, workload in workloads.items()},
+        [case.id for case in cases],
+        {tier: [n for n, rank in enumerate(ranks) if rank <= most] for most, tier in enumerate(TIERS)},
+        {name: [n for n, case in enumerate(cases) if name in case.sample.workloads] for name in workloads},
+        {name: [] for name in workloads},
         {name: {module: fingerprints(name, module) for module in (name, *plugins)} for name in FRAMEWORKS},
     )

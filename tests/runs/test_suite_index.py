@@ -1,5 +1,6 @@
 """The cached suite says what the real one says."""
 
+import os
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,8 @@ from made_runs import stack
 from opfarm.cases.catalogue import Catalogue
 from opfarm.cases.fingerprint import fingerprint
 from opfarm.cases.selection import Selection
+from opfarm.cases.workload import Call, load_workload, workload_text
+from opfarm.compare.scope import scope_of
 from opfarm.runs import suite
 from opfarm.stacks.stack import Stack
 from opfarm.supervisor.examiner import binding_module
@@ -17,6 +20,31 @@ from opfarm.supervisor.examiner import binding_module
 def test_fingerprints_are_those_that_a_run_records(of: Stack) -> None:
     modules = {case: binding_module(case, of) for case in Selection(tier="large").of(Catalogue())}
     assert suite.shipped_suite().bound(of) == {c.id: fingerprint(c, module) for c, module in modules.items() if module}
+
+
+def test_tiers_and_workloads_are_those_that_a_run_takes(tmp_path: Path) -> None:
+    file, catalogue = tmp_path / "Model.json", Catalogue()
+    calls = [Call("matmul", "float16", "forward"), Call("silu", "int8", "forward"), Call("own", "float32", "backward")]
+    file.write_text(workload_text(calls, ["aten.rare"]))
+    indexed = suite.shipped_suite().with_workload(str(file))
+    for tier in indexed.tiers:
+        assert scope_of(indexed, tier=tier).cases == sorted(case.id for case in Selection(tier=tier).of(catalogue))
+    for name in indexed.workloads:
+        workload, scope = load_workload(name, catalogue), scope_of(indexed, name)
+        assert (scope.cases, scope.uncovered) == (sorted(case.id for case in workload.cases), workload.uncovered)
+    assert indexed.uncovered[str(file)] == ["aten.rare", "own (float32, backward)", "silu (int8, forward)"]
+
+
+def test_the_cache_keeps_only_its_newest_copies(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr(suite, "index_suite", lambda: suite.Suite([], {}, {}, {}, {}))
+    (folder := tmp_path / "opfarm").mkdir()
+    for age, name in enumerate(["suite-a", "suite-b", "suite-c", "suite-d", "suite-d.4711", "other"]):
+        (folder / name).touch()
+        os.utime(folder / name, (100 - age, 100 - age))
+    suite.shipped_suite.__wrapped__()
+    assert len(list(folder.glob("suite-*"))) == suite.MOST_COPIES
+    assert all((folder / name).exists() for name in ("suite-a", "suite-b", "suite-c", "other"))
 
 
 def test_the_cache_heals_and_follows_its_sources(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
@@ -36,3 +64,5 @@ def test_the_cache_heals_and_follows_its_sources(tmp_path: Path, monkeypatch: py
     assert load() == load() == made[1]
     (tmp_path / "new.py").write_text("")
     assert load() == made[2]
+    monkeypatch.setattr(suite, "_ENGINE", tmp_path / "another-engine")
+    assert load() == made[3]

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-from opfarm.runs.matrix import Archive, Column
+from opfarm.runs.matrix import Archive, Column, Coverages
 from opfarm.runs.run import Header
 from opfarm.runs.runfile import DamagedRun, read_header
 
@@ -16,8 +16,9 @@ def runs_in(results: Path, stack_id: str = "*") -> list[str]:
 class Chosen(Archive):
     """A run that did not start is no evidence, and is set apart in `broken`."""
 
-    def __init__(self, results: Path, runs: Iterable[str]) -> None:
+    def __init__(self, results: Path, runs: Iterable[str], coverages: Coverages | None = None) -> None:
         super().__init__(results)
+        self.coverages = coverages or self.coverages
         self.broken: dict[str, Header] = {}
         self._names: dict[str, list[str]] = defaultdict(list)
         for run in sorted(set(runs), key=lambda run: run.partition("/")[2], reverse=True):

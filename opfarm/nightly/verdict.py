@@ -13,7 +13,7 @@ from opfarm.nightly.plan import Plan, Task
 from opfarm.nightly.report import Report, reporters, reports_of
 from opfarm.outcome import Outcome
 from opfarm.runners.runner import MANUAL
-from opfarm.runs.matrix import Column
+from opfarm.runs.matrix import Column, Coverages
 from opfarm.runs.run import moment
 from opfarm.runs.runfile import DamagedRun
 from opfarm.runs.suite import shipped_suite
@@ -41,7 +41,8 @@ def judge(plan: Plan, results: Path, required: Scope, now: datetime, hours: floa
     if not any(plan.tasks.values()):
         items.append(Item(MISSING, "", "", "no runner has a stack to run"))
     is_expected = dict.fromkeys(reporters(results), False) | {r.name: r.agent != MANUAL for r in plan.runners}
-    nights = {name: _Night(name, is_expected[name], results, now, timedelta(hours=hours)) for name in is_expected}
+    span, coverages = timedelta(hours=hours), Coverages()
+    nights = {name: _Night(name, is_expected[name], results, coverages, now, span) for name in is_expected}
     nights = {name: night for name, night in sorted(nights.items()) if name in plan.tasks or night.arrived}
     arrivals = [report for night in nights.values() for report in night.arrived]
     unjudged = {run for report in arrivals for runs in report.runs.values() for run in runs}
@@ -57,15 +58,18 @@ def judge(plan: Plan, results: Path, required: Scope, now: datetime, hours: floa
 class _Night:
     """Of one runner."""
 
-    def __init__(self, runner: str, is_expected: bool, results: Path, now: datetime, span: timedelta) -> None:
-        self.is_expected, self.results, self.suite = is_expected, results, shipped_suite()
+    def __init__(
+        self, runner: str, is_expected: bool, results: Path, coverages: Coverages, now: datetime, span: timedelta
+    ) -> None:
+        self.is_expected, self.results, self.coverages, self.suite = is_expected, results, coverages, shipped_suite()
         self.reports, self.unreadable = reports_of(results, runner)
-        self.earlier = [report for report in self.reports if now - moment(report.arrived or report.started) > span]
-        self.arrived = [report for report in self.reports if report not in self.earlier]
+        ages = [(report, now - moment(report.arrived or report.started)) for report in self.reports]
+        self.earlier = [report for report, age in ages if age > span]
+        self.arrived = [report for report, age in ages if age <= span]
         # A late report is judged, but stands in for tonight's only where none is expected every night.
         self.current = [r for r in self.arrived if not is_expected or abs(now - moment(r.started)) <= span]
-        self._tonight: list[Chosen] = []
-        self._past: list[Chosen] = []
+        self._tonight: dict[Path, DamagedRun] = {}
+        self._past: dict[Path, DamagedRun] = {}
 
     def absences(self, task: Task, required: Scope) -> _Found:
         if not self.current:
@@ -125,18 +129,16 @@ class _Night:
                 baseline.cells[case] = result._replace(outcome=Outcome.PASS)
         return baseline
 
-    def _columns(self, runs: set[str], ledger: list[Chosen]) -> list[Column]:
-        ledger.append(Chosen(self.results, runs))
-        return ledger[-1].columns()
+    def _columns(self, runs: set[str], damaged: dict[Path, DamagedRun]) -> list[Column]:
+        chosen = Chosen(self.results, runs, self.coverages)
+        columns = chosen.columns()
+        damaged.update(chosen.damaged)
+        return columns
 
     def damage(self) -> _Found:
         """Tonight's is red. Older damage is only named, or no night could be green again."""
-
-        def errors(ledger: list[Chosen]) -> dict[Path, DamagedRun]:
-            return {path: error for chosen in ledger for path, error in chosen.damaged.items()}
-
-        yield from ((MISSING, str(error)) for error in errors(self._tonight).values())
-        yield from ((NOTE, str(error)) for error in (*errors(self._past).values(), *self.unreadable))
+        yield from ((MISSING, str(error)) for error in self._tonight.values())
+        yield from ((NOTE, str(error)) for error in (*self._past.values(), *self.unreadable))
 
 
 def _runs(reports: Sequence[Report], task: str) -> set[str]:

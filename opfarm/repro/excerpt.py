@@ -2,11 +2,12 @@
 
 import ast
 import builtins
-import copy
 import inspect
 import math
+import pickle
 import sys
 from collections.abc import Callable, Iterable, Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -43,7 +44,12 @@ def syntax_of(function: Callable[..., Any]) -> Any:
     nodes = functions_in(code.co_filename).get((code.co_firstlineno, code.co_varnames[: code.co_argcount]), [])
     if len(nodes) != 1:
         raise Unquotable(f"the function at {code.co_filename}:{code.co_firstlineno} needs a line of its own")
-    return copy.deepcopy(nodes[0])
+    return pickle.loads(_pickled(nodes[0]))  # several times faster than deepcopy
+
+
+@cache
+def _pickled(node: ast.AST) -> bytes:
+    return pickle.dumps(node)
 
 
 class Excerpts:
@@ -92,8 +98,9 @@ class Excerpts:
         """The text of a part of `function`, with each name from outside it quoted or `given`."""
         cells = (cell.cell_contents for cell in function.__closure__ or ())
         scope = {**function.__globals__, **dict(zip(function.__code__.co_freevars, cells, strict=True))}
-        own = {part.arg for part in ast.walk(node) if isinstance(part, ast.arg)}
-        own |= {part.id for part in ast.walk(node) if isinstance(part, ast.Name) and isinstance(part.ctx, ast.Store)}
+        parts = list(ast.walk(node))
+        own = {part.arg for part in parts if isinstance(part, ast.arg)}
+        own |= {part.id for part in parts if isinstance(part, ast.Name) and isinstance(part.ctx, ast.Store)}
         self._taken |= own
         scope = {name: scope[name] for name in scope.keys() - own}
         return ast.unparse(_Rewriter(self, scope, given).visit(node))

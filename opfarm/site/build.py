@@ -4,7 +4,6 @@ import json
 import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import asdict
 from itertools import repeat
 from pathlib import Path
 from typing import Any
@@ -22,7 +21,7 @@ from opfarm.site.comparisons import Comparisons
 from opfarm.site.history import history_of
 from opfarm.site.overview import planned, stack_summary
 from opfarm.site.record import FINDINGS, STATES, Record
-from opfarm.site.scripts import repro_scripts
+from opfarm.site.scripts import Scripts
 from opfarm.stacks.declared import Declared
 from opfarm.worker.guard import die_with_parent
 
@@ -47,9 +46,10 @@ class Build:
         with ProcessPoolExecutor(min(_MOST_WORKERS, os.cpu_count() or 1), initializer=die_with_parent) as pool:
             pending = pool.map(history_of, repeat(self.results), [side.stack.id for side in record.sides])
             try:
+                writing = Scripts(record, pool)
                 yield from self._api()
                 yield from (self._data(f"compare-{n}", found) for n, found in enumerate(comparisons.documents()))
-                scripts, places = repro_scripts(record)
+                scripts, places = writing.wait()
                 histories = list(pending)
             finally:
                 pool.shutdown(cancel_futures=True)
@@ -69,7 +69,7 @@ class Build:
     def _api(self) -> Files:
         sides = self.record.sides
         yield from ((published.column_path(s.stack), _json(published.column_document(s.column))) for s in sides)
-        yield published.SUITE, _json(asdict(self.record.suite))
+        yield published.SUITE, self.record.suite.as_json()
         yield published.INDEX, _json(published.index_document((side.header for side in sides), self.built))
         yield "matrix.csv", exports.matrix_csv(self.record)
 

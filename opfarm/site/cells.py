@@ -17,9 +17,8 @@ def matrix_document(record: Record) -> dict[str, Any]:
     `?` stands for a case that the stack could run and has not, and a space for one that it is not expected to.
     """
     suite, columns = record.suite, []
-    default = set(map(suite.cases.__getitem__, suite.tiers["default"]))
     for side, states in zip(record.sides, record.states, strict=True):
-        letters = dict.fromkeys(() if side.compile_only else side.bound.keys() & default, "?")
+        letters = dict.fromkeys(() if side.compile_only else side.bound.keys() & suite.default, "?")
         letters.update((case, _LETTERS[state]) for case, state in states.items())
         letters.update((case, letters[case].upper()) for case in side.outdated)
         columns.append("".join(letters.get(case, " ") for case in record.cases))

@@ -18,7 +18,7 @@ _KINDS = "regressions", "fixes", "changed", "redefined"
 def stack_summary(record: Record, number: int, history: History, declared: Sequence[Declared]) -> dict[str, Any]:
     side = record.sides[number]
     header, stack = side.header, side.stack
-    default = () if stack.is_compile_only else map(record.suite.cases.__getitem__, record.suite.tiers["default"])
+    default = () if stack.is_compile_only else record.suite.default
     return {
         "id": stack.id,
         **asdict(stack),

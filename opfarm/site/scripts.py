@@ -1,46 +1,77 @@
 """The repro scripts of the findings. Releases of a framework that fail a case alike on one kind of device share one."""
 
 from collections import Counter, defaultdict
-from typing import Any
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from functools import cache
+from typing import TYPE_CHECKING, Any
 
+from opfarm.cases.catalogue import Catalogue
 from opfarm.errors import SuiteError, UsageError
 from opfarm.outcome import Outcome
+from opfarm.runs.run import Result
 from opfarm.site.record import Record
+from opfarm.stacks.stack import Stack
+
+if TYPE_CHECKING:
+    from opfarm.cases.case import Case
 
 # Past these, a Case page gives the command that writes its script. One for wrong values costs ten times the others.
 _MOST = {True: 800, False: 5000}
+_PER_TASK = 20
 
 
-def repro_scripts(record: Record) -> tuple[list[dict[str, Any]], dict[tuple[int, str], int]]:
-    """The scripts, and the number of the script for each stack and case that has one."""
-    alike = defaultdict(list)
+class Scripts:
+    """They are written in `pool`, while the caller does other work."""
+
+    def __init__(self, record: Record, pool: Executor) -> None:
+        self._chosen = list(_chosen(record))
+        newest = [(record.sides[numbers[-1]], case) for case, numbers in self._chosen]
+        stacks, results = [side.stack for side, _ in newest], [side.results[case] for side, case in newest]
+        self._texts = pool.map(_script, stacks, results, chunksize=_PER_TASK)
+
+    def wait(self) -> tuple[list[dict[str, Any]], dict[tuple[int, str], int]]:
+        """The scripts, and the number of the script for each stack and case that has one."""
+        scripts: list[dict[str, Any]] = []
+        places = {}
+        for (case, numbers), text in zip(self._chosen, self._texts, strict=True):
+            if text:
+                places.update({(number, case): len(scripts) for number in numbers})
+                scripts.append({"stack": numbers[-1], "text": text})
+        return scripts, places
+
+
+def _chosen(record: Record) -> Iterator[tuple[str, list[int]]]:
+    """A case, and the stacks that share its script."""
+    suite, alike = record.suite, defaultdict(list)
     for number, side in enumerate(record.sides):
-        for case in side.findings & record.suite.ids:
+        for case in side.findings & suite.ids:
             kind = side.stack.framework, side.stack.device, side.results[case].outcome
             alike[case, kind].append(number)
-    if not alike:
-        return [], {}
-    from opfarm.cases.catalogue import Catalogue
-    from opfarm.cases.selection import Selection
+    turns, queue = Counter[object](), []
+    for case, kind in sorted(alike):  # every op and dtype gets one before any gets a second
+        op, _, dtype, _ = case.split("/")
+        turns[op, dtype, kind] += 1
+        queue.append((turns[op, dtype, kind], case, kind))
+    room = dict(_MOST)
+    for _, case, kind in sorted(queue):
+        has_values = kind[-1] in (Outcome.FAIL, Outcome.FLAKY)
+        if room[has_values] and (case in suite.default or not has_values):  # a large reference may take minutes
+            room[has_values] -= 1
+            yield case, alike[case, kind]
+
+
+def _script(stack: Stack, result: Result) -> str | None:
     from opfarm.repro.script import repro_script
 
-    cases = {case.id: case for case in Selection(tier="large").of(Catalogue())}
-    turns, queue = Counter[object](), []
-    for name, kind in sorted(alike):  # every op and dtype gets one before any gets a second
-        group = cases[name].op.name, cases[name].dtype, kind
-        turns[group] += 1
-        queue.append((turns[group], name, kind))
-    scripts: list[dict[str, Any]] = []
-    places, room = {}, dict(_MOST)
-    for _, name, kind in sorted(queue):
-        has_values, newest = kind[-1] in (Outcome.FAIL, Outcome.FLAKY), alike[name, kind][-1]
-        if not room[has_values] or (has_values and cases[name].tier == "large"):  # its reference may take minutes
-            continue
-        room[has_values] -= 1
-        try:
-            text = repro_script(cases[name], record.sides[newest].stack, record.sides[newest].results[name])
-        except (UsageError, SuiteError):  # the command that the page gives instead says why
-            continue
-        places.update({(number, name): len(scripts) for number in alike[name, kind]})
-        scripts.append({"stack": newest, "text": text})
-    return scripts, places
+    try:
+        return repro_script(_cases()[result.case], stack, result)
+    except (UsageError, SuiteError):  # the command that the page gives instead says why
+        return None
+
+
+@cache
+def _cases() -> "dict[str, Case]":
+    from opfarm.cases.selection import Selection
+
+    return {case.id: case for case in Selection(tier="large").of(Catalogue())}

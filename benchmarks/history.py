@@ -16,10 +16,10 @@ from itertools import product, repeat
 from pathlib import Path
 
 from opfarm.nightly.report import Report
-from opfarm.outcome import Outcome
+from opfarm.outcome import NO_BINDING, Outcome
 from opfarm.runners.runner import Device, Runner
 from opfarm.runs import runfile
-from opfarm.runs.run import NO_BINDING, Header, Result, Run
+from opfarm.runs.run import Header, Result, Run
 from opfarm.runs.suite import shipped_suite
 from opfarm.stacks.stack import Stack
 

@@ -3,6 +3,8 @@
 from enum import Enum
 
 INTERRUPTED = "interrupted"  # starts the reason of a `not-run` that leaves its run incomplete
+NO_BINDING = "no binding"  # the reason of a `not-run` that says nothing about the stack
+TOO_LARGE, TOO_COARSE = "too large", "too coarse"  # in the reasons of a `not-run` that no other run would lift
 
 
 class Outcome(str, Enum):

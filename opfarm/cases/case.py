@@ -1,5 +1,6 @@
 """A case: an op, a sample, a dtype and a mode."""
 
+import threading
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,7 +13,13 @@ from opfarm.reference.dtypes import FLOATS, HALVES, Array, rounded
 from opfarm.suite.inputs import Input
 from opfarm.suite.op import Op, Sample
 
-_random = np.random.RandomState()  # reseeding one is twenty times cheaper than making another
+
+class _PerThread(threading.local):
+    def __init__(self) -> None:
+        self.random = np.random.RandomState()  # reseeding one is twenty times cheaper than making another
+
+
+_own = _PerThread()
 
 
 class Operand(NamedTuple):
@@ -50,6 +57,15 @@ class Case:
         return {name: value for name, value in self.arguments.items() if isinstance(value, Input)}
 
     @property
+    def floats(self) -> list[str]:
+        return [name for name, recipe in self.inputs.items() if (recipe.dtype or self.dtype) in FLOATS]
+
+    @property
+    def widened(self) -> list[str]:
+        """The inputs that its mode hands over as fp32. Their values fit the case's dtype, so no cast changes them."""
+        return self.floats[:1] if self.mode == "mixed" else self.floats if self.mode == "autocast" else []
+
+    @property
     def needs_gradients(self) -> bool:
         return self.mode == "backward" or (self.mode == "forward" and self.sample.training)
 
@@ -78,8 +94,8 @@ class Case:
         return Operand(rounded(values, dtype), dtype, self.gradient_layout, False)
 
     def _seeded(self, purpose: str) -> np.random.RandomState:
-        _random.seed(zlib.crc32(f"{self.id} {purpose}".encode()))
-        return _random
+        _own.random.seed(zlib.crc32(f"{self.id} {purpose}".encode()))
+        return _own.random
 
 
 def cases_of(op: Op) -> Iterator[Case]:

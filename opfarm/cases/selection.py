@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from opfarm.cases.case import Case, cases_of
 from opfarm.cases.catalogue import Catalogue
 from opfarm.cases.workload import load_workload
-from opfarm.errors import require as require
+from opfarm.errors import require
 from opfarm.suite.op import TIERS
 
 

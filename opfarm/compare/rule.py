@@ -8,7 +8,7 @@ from functools import cache, cached_property, lru_cache
 from opfarm.compare.pairing import differences
 from opfarm.compare.report import Group, Remark, Report, remark, some
 from opfarm.compare.scope import Scope
-from opfarm.outcome import Outcome
+from opfarm.outcome import TOO_COARSE, TOO_LARGE, Outcome
 from opfarm.runs.matrix import Column
 from opfarm.runs.run import Result
 from opfarm.runs.suite import Suite
@@ -19,7 +19,7 @@ GROWTH = 3  # an error has grown if its share of the allowance is this many time
 NOTICEABLE = 0.1  # and at least this much
 
 Remedy = Callable[[Stack, Scope, Sequence[str]], str]  # the command that runs these cases on a stack
-_LIMITS = ("too large", "too coarse")  # in the reasons for `not-run` that no other run would lift
+
 _WORKS = (Outcome.PASS, Outcome.COMPILED)
 
 
@@ -208,7 +208,7 @@ def _neither_can(sides: list[Evidence], lacks: list[tuple[str, str]]) -> bool:
     return (
         len(lacks) == len(sides)
         and set(lacks) == {("not-run", lacks[0][1])}
-        and any(limit in lacks[0][1] for limit in _LIMITS)
+        and any(limit in lacks[0][1] for limit in (TOO_LARGE, TOO_COARSE))
     )
 
 

@@ -5,7 +5,6 @@ import textwrap
 from opfarm.cases.case import Case, Operand
 from opfarm.cases.fingerprint import fingerprint
 from opfarm.errors import UsageError, require
-from opfarm.reference.dtypes import FLOATS
 from opfarm.repro import runtime
 from opfarm.repro.checks import PLAIN, checking_lines
 from opfarm.repro.device import opening_lines
@@ -100,21 +99,16 @@ def _seed_lines(case: Case, seeds: dict[int, Operand], dialect: Dialect, excerpt
     ]
 
 
-def _floats(case: Case) -> list[str]:
-    return [name for name, x in case.inputs.items() if (x.dtype or case.dtype) in FLOATS]
-
-
 def _leaves(case: Case) -> list[str]:
-    return [name for name in _floats(case) if case.needs_gradients and case.inputs[name].differentiable]
+    return [name for name in case.floats if case.needs_gradients and case.inputs[name].differentiable]
 
 
 def _tensor_lines(
     case: Case, variables: dict[str, str], tensors: dict[str, str], dialect: Dialect, excerpts: Excerpts
 ) -> list[str]:
-    single = {"mixed": _floats(case)[:1], "autocast": _floats(case)}.get(case.mode, [])
     lines = []
     for name, recipe in case.inputs.items():
-        dtype = "float32" if name in single else recipe.dtype or case.dtype
+        dtype = "float32" if name in case.widened else recipe.dtype or case.dtype
         if recipe.layout == "contiguous":
             lines.append(f"{tensors[name]} = {dialect.tensor(variables[name], dtype)}")
         else:

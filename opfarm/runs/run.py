@@ -7,8 +7,6 @@ from typing import NamedTuple
 from opfarm.outcome import INTERRUPTED, Outcome
 from opfarm.stacks.stack import Stack
 
-NO_BINDING = "no binding"  # the reason of a `not-run` that says nothing about the stack
-
 
 class Result(NamedTuple):
     case: str  # op/sample/dtype/mode

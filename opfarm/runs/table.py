@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from operator import attrgetter
 
-from opfarm.outcome import Outcome
+from opfarm.outcome import NO_BINDING, Outcome
 from opfarm.runs.matrix import Column
-from opfarm.runs.run import NO_BINDING, Header, Result
+from opfarm.runs.run import Header, Result
 
 _ORDER = {outcome: rank for rank, outcome in enumerate(Outcome)}
 

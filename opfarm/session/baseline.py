@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Generator, Iterator
-from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -62,9 +61,6 @@ class Baseline:
         self.seen: dict[str, set[str]] = defaultdict(set)
         self.markers: set[Path] = set()
         self.fixed = 0
-        # xdist's workers parse these arguments. They do not know which findings are expected, so only we count to -x.
-        invocation = config.invocation_params
-        config.invocation_params = replace(invocation, args=(*invocation.args, "--maxfail=0"))
 
     def _has_left(self, case: str) -> bool:
         return case not in self.suite and not case.endswith("/compile")
@@ -87,8 +83,8 @@ class Baseline:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> Generator[None]:
-        if fields := getattr(report, "farm_result", None):
-            self._judge(report, Result(**{**fields, "outcome": Outcome(fields["outcome"])}))
+        if result := getattr(report, "farm_result", None):
+            self._judge(report, result)
         yield
 
     def _judge(self, report: pytest.TestReport, result: Result) -> None:

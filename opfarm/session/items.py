@@ -8,25 +8,22 @@ from typing import Any
 import pytest
 
 from opfarm.cases.case import Case
-from opfarm.errors import SuiteError
 from opfarm.headers.cases import HeaderCase
-from opfarm.outcome import INTERRUPTED, Outcome
+from opfarm.outcome import Outcome
 from opfarm.runs.run import Result
-from opfarm.session.preflight import Breakdown
-from opfarm.session.stations import Station
-from opfarm.verdict.judge import Verdict
+from opfarm.session.preflight import Bench, Breakdown
 
 
 class OpFile(pytest.File):
-    cases: Mapping[Station, Sequence[Case | HeaderCase]]
+    cases: Mapping[Bench, Sequence[Case | HeaderCase]]
 
     def collect(self) -> Iterator[pytest.Item]:
-        for station, cases in self.cases.items():
-            marker = getattr(pytest.mark, station.bench.stack.device)
+        for bench, cases in self.cases.items():
+            marker = getattr(pytest.mark, bench.stack.device)
             for case in cases:
-                name = f"{case.id}[{station.bench.name}]"
+                name = f"{case.id}[{bench.name}]"
                 item = CaseItem.from_parent(self, name=name, nodeid=f"{self.nodeid}::{name}")
-                item.case, item.station = case, station
+                item.case, item.bench = case, bench
                 item.add_marker(marker)
                 yield item
 
@@ -50,17 +47,16 @@ class _Item(pytest.Item):
 
 
 class CaseItem(_Item):
+    """A crew examines it. Running it then tells pytest the result."""
+
     case: Case | HeaderCase
-    station: Station
+    bench: Bench
     result: Result | None = None
+    seconds = 0.0
 
     def runtest(self) -> None:
-        case, stack = self.case, self.station.bench.stack
-        try:
-            verdict = self.station.examine(case)
-        except SuiteError as error:
-            verdict = Verdict(Outcome.NOT_RUN, f"{INTERRUPTED} by a bug in the op or in opfarm, not the stack: {error}")
-        self.result = result = Result(case.id, self.station.fingerprint(case), **vars(verdict))
+        result, stack = self.result, self.bench.stack
+        assert result
         if result.is_finding or result.is_interrupted:
             raise Explained(f"{result.outcome}: {result.detail}\non {stack.title}\nrerun: {self._rerun_command()}")
         if result.outcome is Outcome.NOT_RUN:
@@ -68,8 +64,7 @@ class CaseItem(_Item):
 
     def _rerun_command(self) -> str:
         folders = [f"--ops={folder.resolve()}" for folder in self.config.option.farm_ops]
-        target = self.station.bench.seats[0].target
-        return shlex.join(["opfarm", "run", *target.options(), *folders, f"--case={self.case.id}"])
+        return shlex.join(["opfarm", "run", *self.bench.target.options(), *folders, f"--case={self.case.id}"])
 
 
 class SetupItem(_Item):

@@ -68,6 +68,6 @@ def pytest_cmdline_main(config: "pytest.Config") -> int | None:
         argument = arguments.pop(0)
         has_path = argument in _PATH_OPTIONS and arguments and not arguments[0].startswith("-")
         joined.append(f"{argument}={arguments.pop(0)}" if has_path else argument)
-    if len(joined) == len(config.invocation_params.args) or hasattr(config, "workerinput"):
+    if len(joined) == len(config.invocation_params.args):
         return None
     return int(pytest.main(joined, list(config.invocation_params.plugins or ())))

@@ -11,8 +11,8 @@ from functools import cached_property
 
 from opfarm.cases.case import Case
 from opfarm.cases.catalogue import Catalogue
-from opfarm.cases.selection import Selection, require
-from opfarm.errors import SetupError, UsageError
+from opfarm.cases.selection import Selection
+from opfarm.errors import SetupError, UsageError, require
 from opfarm.headers.cases import HeaderCase, select_headers
 from opfarm.launch.link import far_environments, reach
 from opfarm.session.subject import Subject
@@ -32,6 +32,7 @@ _DECLARED_OPTIONS = ("launcher", "python", "framework", "activate", "set", "comp
 class Plan:
     def __init__(self, options: Namespace) -> None:
         self.options = options
+        self._workers: int | str | None = getattr(options, "numprocesses", None)
         self.catalogue = Catalogue(options.farm_ops)
         selection = Selection(options.farm_op, options.farm_case, options.farm_workload, options.farm_tier)
         if self.declared:
@@ -154,6 +155,7 @@ class Plan:
         settings = {}
         for assignment in self.options.farm_set:
             name, _, value = (part.strip() for part in assignment.lower().partition("="))
+            name = name.replace("-", "_")
             require("setting", [name], {DOWNLOADS, *(name for kind in self.kinds for name in kind.settings)})
             if value not in SWITCH:
                 raise UsageError(f"--set {assignment}: write {name}=on or {name}=off")
@@ -161,21 +163,17 @@ class Plan:
                 settings[name] = SWITCH[value]
         return settings
 
-    def worker_limit(self) -> int:
-        """One for each card, or for each core that the host's memory can feed."""
-        limits = []
-        for subject in self.subjects:
-            with contextlib.suppress(SetupError):  # it will not run, so it limits nothing
-                limits.append(_limit(subject))
-        return min(limits, default=1)
-
-    def worthwhile_workers(self) -> int:
-        running = [target for target in self.targets if not target.compile_only]
-        work = sum(len(self.cases) / _CASES_PER_WORKER[target.framework] for target in running)
-        return min(self.worker_limit(), int(work))
+    def workers_for(self, subject: Subject) -> int:
+        """What -n asks for, or else as many as have enough to do."""
+        if isinstance(self._workers, int):
+            return max(1, self._workers)
+        cases = self.headers[subject.kind.name] if subject.target.compile_only else self.cases
+        worthwhile = max(1, len(cases) // _CASES_PER_WORKER[subject.target.framework])
+        return _limit(subject) if self._workers else min(_limit(subject), worthwhile)
 
 
 def _limit(subject: Subject) -> int:
+    """One for each card, or for each core that the host's memory can feed."""
     if not subject.needs_no_card:
         return len(subject.cards)
     hosts = [Host(), *([subject.host] if subject.target.launcher else [])]

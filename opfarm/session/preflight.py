@@ -9,22 +9,29 @@ from opfarm.diagnosis.text import clean
 from opfarm.errors import SetupError
 from opfarm.headers.toolchain import Toolchain
 from opfarm.session.plan import Plan
+from opfarm.session.stations import CompilerStation, Station, WorkerStation
 from opfarm.session.subject import Subject
 from opfarm.stacks.device import Card
-from opfarm.stacks.stack import Stack
-from opfarm.supervisor.card_lock import CardLocks, Place
+from opfarm.stacks.stack import Stack, Target
+from opfarm.supervisor.card_lock import CardLocks
+from opfarm.supervisor.examiner import Examiner
 from opfarm.supervisor.worker import Seat, Worker
+from opfarm.verdict.store import ReferenceStore
 
 _PROGRESS_SECONDS = 10
 
 
-@dataclass
+@dataclass(eq=False)
 class Bench:
-    """A stack that works, with a seat on each of its cards."""
+    """A stack that works, with a station on each of its cards or cores."""
 
-    name: str
+    target: Target
     stack: Stack
-    seats: list[Seat] = field(default_factory=list)
+    stations: list[Station] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return self.target.name
 
 
 @dataclass(frozen=True)
@@ -40,17 +47,19 @@ class Breakdown:
 class Preflight:
     def __init__(self, plan: Plan, say: Callable[[str], None]) -> None:
         self.plan, self.say = plan, say
+        self.seconds: float = plan.options.farm_case_timeout
+        self.references = ReferenceStore()
         self.benches: list[Bench] = []
         self.breakdowns: list[Breakdown] = []
         self.workers: list[Worker] = []
         self._locks = CardLocks()
 
-    def run(self, wanted: int) -> None:
-        """Find up to `wanted` working cards for each stack."""
+    def run(self) -> None:
         for subject in self.plan.subjects:
             try:
                 subject.prepare(self.say)
-                bench = self._compiling(subject) if subject.target.compile_only else self._running(subject, wanted)
+                start = self._compiling if subject.target.compile_only else self._running
+                bench = start(subject, self.plan.workers_for(subject))
                 if bench:
                     subject.verify(bench.stack)
                     self.benches.append(bench)
@@ -64,8 +73,9 @@ class Preflight:
         for worker in self.workers:
             worker.close()
         self._locks.release()
+        self.references.trim()
 
-    def _compiling(self, subject: Subject) -> Bench | None:
+    def _compiling(self, subject: Subject, wanted: int) -> Bench | None:
         target = subject.target
         toolchain = Toolchain(target, subject.host)
         try:
@@ -73,19 +83,22 @@ class Preflight:
         except SetupError as error:
             self.breakdowns.append(Breakdown(target.name, toolchain.stack(), str(error), error.log))
             return None
-        return Bench(target.name, toolchain.stack(), [Seat(target, "", subject.host.environ, {}, {})])
+        return Bench(target, toolchain.stack(), [CompilerStation(toolchain, self.seconds) for _ in range(wanted)])
 
     def _running(self, subject: Subject, wanted: int) -> Bench | None:
         kind, cards, bench = subject.kind, subject.cards, None
         while cards and not bench:
-            batch = cards if kind.is_host else self._locks.take_free(kind.name, cards, subject.host, wanted, self.say)
+            if kind.is_host:
+                batch = cards * wanted
+            else:
+                batch = self._locks.take_free(kind.name, cards, subject.host, wanted, self.say)
             cards = [card for card in cards if card not in batch]
             bench = self._start(subject, batch)
         return bench
 
     def _start(self, subject: Subject, cards: list[Card]) -> Bench | None:
-        target, kind, probe = subject.target, subject.kind, subject.probe
-        seats = [_seat(subject, card) for card in cards]
+        target, kind, probe, host = subject.target, subject.kind, subject.probe, subject.host
+        seats = [Seat(target, card.id, host, kind.select(card, host), probe.versions) for card in cards]
         progress = _Progress(target.name, self.say)
         workers = [Worker(seat, self.plan.catalogue.packages, progress) for seat in seats]
         self.workers += workers
@@ -99,14 +112,16 @@ class Preflight:
             worker.on_wait = None
             stack = Stack(target.framework, kind.name, card.name, card.family, probe.versions, target.settings)
             if error:
-                self.breakdowns.append(self._breakdown(subject, worker.seat, stack, error))
+                breakdown = self._breakdown(subject, worker.seat, stack, error)
+                if breakdown.name not in (known.name for known in self.breakdowns):  # the CPU's workers fail alike
+                    self.breakdowns.append(breakdown)
                 continue
             seen = worker.observed
             versions = dict(sorted({**probe.versions, **seen["versions"]}.items()))
             stack = replace(stack, versions=versions, settings=seen["settings"], precision=seen["precision"])
-            bench = bench or Bench(target.name, stack)
+            bench = bench or Bench(target, stack)
             if stack == bench.stack:
-                bench.seats.append(worker.seat)
+                bench.stations.append(WorkerStation(Examiner(worker, stack, self.seconds, self.references)))
             else:
                 self.say(
                     f"{kind.name} {card.id} ({card.name}) differs from the first card; make it alone visible to test it"
@@ -129,13 +144,6 @@ class Preflight:
         where = "" if kind.is_host else f"card {seat.card}: "
         name = target.name if kind.is_host else f"{target.name}{seat.card}"
         return Breakdown(name, replace(stack, versions=versions), "\n".join([f"{where}{error}", *hints]), error.log)
-
-
-def _seat(subject: Subject, card: Card) -> Seat:
-    kind, host = subject.kind, subject.host
-    place = () if kind.is_host else Place.of(kind.name, card, host)
-    selection = kind.select(card, host)
-    return Seat(subject.target, card.id, host.environ, selection, subject.probe.versions, host.address, place)
 
 
 def _failure_to_start(worker: Worker) -> SetupError | None:

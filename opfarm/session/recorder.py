@@ -8,10 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from opfarm.outcome import Outcome
 from opfarm.runs.journal import Journal, seal_abandoned
 from opfarm.runs.privacy import Scrubber
-from opfarm.runs.run import Header, Result, Run, now
+from opfarm.runs.run import Header, Run, now
 from opfarm.runs.table import tally
 from opfarm.session.items import parse_node_id
 from opfarm.session.preflight import Bench
@@ -47,16 +46,11 @@ class Recorder:
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         self.begin(item.nodeid for item in session.items)
 
-    @pytest.hookimpl(optionalhook=True)
-    def pytest_xdist_node_collection_finished(self, ids: Sequence[str]) -> None:
-        self.begin(ids)
-
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if not (fields := getattr(report, "farm_result", None)):
+        if not (result := getattr(report, "farm_result", None)):
             return
         name = parse_node_id(report.nodeid)[1]
-        result = Result(**{**fields, "outcome": Outcome(fields["outcome"])})
         self._journals[name].add(
             result._replace(
                 detail=self.scrub(result.detail)[:_DETAIL_CHARACTERS],
@@ -65,8 +59,6 @@ class Recorder:
                 allowance=_two_digits(result.allowance),
             )
         )
-        for cause, log in getattr(report, "farm_breakdowns", ()):
-            self.record_breakdown(next(bench.stack for bench in self.benches if bench.name == name), cause, log)
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         while self._journals:

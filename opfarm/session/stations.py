@@ -1,99 +1,66 @@
-"""Where one process takes the cases of one stack."""
+"""Where a stack's cases are examined, one at a time: on a worker, or by a compiler."""
 
-import time
-from abc import ABC, abstractmethod
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Protocol
 
 from opfarm.cases.case import Case
 from opfarm.cases.fingerprint import fingerprint
 from opfarm.errors import SetupError
 from opfarm.headers.cases import HeaderCase
 from opfarm.headers.toolchain import Toolchain
-from opfarm.outcome import INTERRUPTED, Outcome
-from opfarm.session.preflight import Bench
-from opfarm.supervisor.card_lock import POLL_SECONDS, CardLocks, Place
 from opfarm.supervisor.examiner import Examiner, binding_module
-from opfarm.supervisor.worker import Worker
 from opfarm.verdict.judge import Verdict
 
 
-class Station(ABC):
-    def __init__(self, bench: Bench, seconds: float) -> None:
-        self.bench, self.seconds = bench, seconds
-        self.breakdowns: list[tuple[str, str]] = []  # cause and log, until a report has carried them off
+class OutOfOrder(SetupError):
+    """The station can take no more cases, and has not tried this one."""
 
-    @abstractmethod
+
+class Station(Protocol):
     def examine(self, case: Any) -> Verdict: ...
 
-    @abstractmethod
     def fingerprint(self, case: Any) -> str: ...
 
-    def close(self) -> None:  # noqa: B027 (optional)
-        """End whatever it has started."""
+    def on_wait(self, check: Callable[[], None]) -> None:
+        """Have `check` called during long waits, which it can end by raising."""
+
+    def close(self) -> None: ...
 
 
-class Turns:
-    """One process's hold on the cards that its run has taken: two workers on one card could starve each other."""
-
-    def __init__(self) -> None:
-        self._locks = CardLocks()
-        self._seated: set[Worker] = set()
-
-    def first_free(self, workers: list[Worker]) -> Worker:
-        """It waits, if need be until another process has run out of cases."""
-        while True:
-            for worker in workers:
-                if not worker.seat.place or self._locks.take_turn(Place(*worker.seat.place)):
-                    self._seated.add(worker)
-                    return worker
-            self.leave()  # or two processes could wait for each other
-            time.sleep(POLL_SECONDS)
-
-    def leave(self) -> None:
-        while self._seated:
-            self._seated.pop().close()
-        self._locks.release()
-
-
-class WorkerStation(Station):
-    """If its card breaks for good, it moves on to one that no other process is using."""
-
-    def __init__(self, bench: Bench, seconds: float, workers: list[Worker], turns: Turns) -> None:
-        super().__init__(bench, seconds)
-        self.workers, self.turns = workers, turns
-        self._last_cause = ""
+class WorkerStation:
+    def __init__(self, examiner: Examiner) -> None:
+        self.examiner, self.worker, self.stack = examiner, examiner.worker, examiner.stack
 
     def examine(self, case: Case) -> Verdict:
-        while self.workers:
-            worker = self.turns.first_free(self.workers)
-            self.workers.sort(key=lambda other: other is not worker)  # it stays there
-            try:
-                return Examiner(self.workers[0], self.bench.stack, self.seconds).examine(case)
-            except SetupError as error:
-                self._last_cause = f"{self.bench.stack.device} {self.workers.pop(0).seat.card} stopped working: {error}"
-                self.breakdowns.append((self._last_cause, error.log))
-        return Verdict(Outcome.NOT_RUN, f"{INTERRUPTED}: {self._last_cause}")
+        try:
+            return self.examiner.examine(case)
+        except SetupError as error:
+            raise OutOfOrder(
+                f"{self.stack.device} {self.worker.seat.card} stopped working: {error}", error.log
+            ) from error
 
     def fingerprint(self, case: Case) -> str:
-        return fingerprint(case, binding_module(case, self.bench.stack))
+        return fingerprint(case, binding_module(case, self.stack))
+
+    def on_wait(self, check: Callable[[], None]) -> None:
+        self.worker.on_wait = lambda output: check()
 
     def close(self) -> None:
-        for worker in self.workers:
-            worker.close()
+        self.worker.close()
 
 
-class CompilerStation(Station):
-    @cached_property
-    def _toolchain(self) -> Toolchain:
-        return Toolchain(self.bench.seats[0].target, self.bench.seats[0].host)
+class CompilerStation:
+    def __init__(self, toolchain: Toolchain, seconds: float) -> None:
+        self.toolchain, self.seconds = toolchain, seconds
 
     def examine(self, case: HeaderCase) -> Verdict:
-        try:
-            return self._toolchain.examine(case, self.seconds)
-        except SetupError as error:
-            self.breakdowns.append((str(error), error.log))
-            return Verdict(Outcome.NOT_RUN, f"{INTERRUPTED}: {error}")
+        return self.toolchain.examine(case, self.seconds)
 
     def fingerprint(self, case: HeaderCase) -> str:
         return case.fingerprint
+
+    def on_wait(self, check: Callable[[], None]) -> None:
+        """Ctrl-C reaches the compiler itself."""
+
+    def close(self) -> None:
+        pass

@@ -6,9 +6,9 @@ from functools import cached_property
 
 from opfarm.compare.pairing import parts_of
 from opfarm.compare.rule import Evidence
-from opfarm.outcome import Outcome
+from opfarm.outcome import NO_BINDING, Outcome
 from opfarm.runs.matrix import Column
-from opfarm.runs.run import NO_BINDING, Result
+from opfarm.runs.run import Result
 from opfarm.runs.suite import Suite
 from opfarm.stacks.stack import Stack
 from opfarm.stacks.versions import version_key

@@ -7,7 +7,6 @@ from opfarm.diagnosis import diagnose
 from opfarm.diagnosis.text import clean
 from opfarm.errors import SuiteError
 from opfarm.outcome import INTERRUPTED, Outcome
-from opfarm.reference.dtypes import FLOATS
 from opfarm.supervisor import memory
 from opfarm.verdict.expectation import Expectation
 from opfarm.verdict.judge import Returned, Verdict, judge
@@ -24,9 +23,7 @@ class Attempt(NamedTuple):
 
 def request_for(expectation: Expectation, module: str, seconds: float, memory_bytes: int) -> Message:
     case, operands = expectation.case, expectation.operands
-    # These modes hand over fp32 tensors. Their values fit the case's dtype, so no cast can change them.
-    floats = [name for name, operand in operands.items() if operand.dtype in FLOATS]
-    single = {"mixed": floats[:1], "autocast": floats}.get(case.mode, [])
+    single = case.widened
     return {
         "do": "run",
         "seconds": seconds,

@@ -1,4 +1,4 @@
-"""Keeping two runs off one card, whoever started them, and two workers of one run."""
+"""Keeping two runs off one card, whoever started them."""
 
 import contextlib
 import os
@@ -34,11 +34,12 @@ class CardLocks:
 
     def take(self, place: Place, host: Host) -> bool:
         """A card of this machine is locked here, since a container has a /tmp of its own."""
-        return self._lock(place, Host() if place.machine == _machine(Host()) else host, place.card)
-
-    def take_turn(self, place: Place) -> bool:
-        """Among the processes of the run that has taken the card."""
-        return place in self._held or self._lock(place, Host(), f"{place.card}-turn-{place.machine}")
+        if place.machine == _machine(Host()):
+            host = Host()
+        path = os.path.join(LOCK_FOLDER, re.sub(r"[^\w.-]", "_", f"opfarm-{place.card}.lock"))
+        if place not in self._held and (descriptor := host.lock(path)) is not None:
+            self._held[place] = host, descriptor
+        return place in self._held
 
     def take_free(
         self, kind: str, cards: Sequence[Card], host: Host, count: int, say: Callable[[str], None]
@@ -62,12 +63,6 @@ class CardLocks:
             host, descriptor = self._held.popitem()[1]
             with contextlib.suppress(SetupError):  # a lost launcher's locks went with it
                 host.unlock(descriptor)
-
-    def _lock(self, place: Place, host: Host, name: str) -> bool:
-        path = os.path.join(LOCK_FOLDER, re.sub(r"[^\w.-]", "_", f"opfarm-{name}.lock"))
-        if place not in self._held and (descriptor := host.lock(path)) is not None:
-            self._held[place] = host, descriptor
-        return place in self._held
 
 
 def _machine(host: Host) -> str:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from opfarm.cases.case import Case
 from opfarm.errors import SetupError, SuiteError
-from opfarm.outcome import Outcome
+from opfarm.outcome import NO_BINDING, TOO_LARGE, Outcome
 from opfarm.stacks.stack import Stack
 from opfarm.supervisor import memory
 from opfarm.supervisor.attempt import Attempt, arrays_for, interrupted, read_reply, request_for
@@ -12,6 +12,7 @@ from opfarm.supervisor.connection import Lost
 from opfarm.supervisor.worker import Worker
 from opfarm.verdict.expectation import Expectation
 from opfarm.verdict.judge import Verdict
+from opfarm.verdict.store import ReferenceStore
 from opfarm.worker.wire import Message
 
 _KEPT_CHARACTERS = 32 << 10  # of each end of a case's output, once it has been diagnosed
@@ -27,18 +28,18 @@ def binding_module(case: Case, stack: Stack) -> str | None:
 
 
 class Examiner:
-    def __init__(self, worker: Worker, stack: Stack, seconds: float) -> None:
-        self.worker, self.stack, self.seconds = worker, stack, seconds
+    def __init__(self, worker: Worker, stack: Stack, seconds: float, references: ReferenceStore) -> None:
+        self.worker, self.stack, self.seconds, self.references = worker, stack, seconds, references
 
     def examine(self, case: Case) -> Verdict:
         module = binding_module(case, self.stack)
         if not module:
-            return Verdict(Outcome.NOT_RUN, "no binding")
+            return Verdict(Outcome.NOT_RUN, NO_BINDING)
         size = memory.needed(case, self.worker.kind.is_host)
         with memory.reserved(size, self.worker.host) as fits:
             if not fits:
-                return Verdict(Outcome.NOT_RUN, f"too large for this machine: needs {size / memory.GIB:.0f} GiB")
-            expectation = Expectation(case, self.stack.precision)
+                return Verdict(Outcome.NOT_RUN, f"{TOO_LARGE} for this machine: needs {size / memory.GIB:.0f} GiB")
+            expectation = self.references.expectation(case, self.stack.precision)
             request = request_for(expectation, module, self.seconds, memory.WORKER_BYTES + size)
             first = self._undisturbed_attempt(expectation, request)
             if first.outcome in (Outcome.PASS, Outcome.NOT_RUN):

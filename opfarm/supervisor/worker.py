@@ -7,7 +7,6 @@ from typing import Any
 
 from opfarm.diagnosis import diagnose
 from opfarm.errors import SetupError
-from opfarm.launch.far_host import FarHost
 from opfarm.stacks.device import device_kinds
 from opfarm.stacks.host import Host
 from opfarm.stacks.stack import Target
@@ -28,15 +27,9 @@ class Seat:
 
     target: Target
     card: str
-    environ: Mapping[str, str]  # after the activation scripts
+    host: Host  # after the activation scripts
     selection: Mapping[str, str | None]  # what shows the worker its card alone
     toolkit: Mapping[str, str]  # the probed versions
-    address: str = ""  # of the launcher's link
-    place: Sequence[str] = ()  # a `card_lock.Place`, unless workers can share the device
-
-    @property
-    def host(self) -> Host:
-        return FarHost(self.environ, self.address, self.target.python) if self.address else Host(self.environ)
 
 
 class Worker:

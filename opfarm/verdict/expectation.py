@@ -28,20 +28,40 @@ class Expected(NamedTuple):
     where: tuple[slice, ...] = ()
 
 
+class Made(NamedTuple):
+    """All that is drawn and computed for a case that is judged whole."""
+
+    operands: dict[str, Operand]
+    seeds: dict[int, Operand]
+    outputs: list[Expected]
+
+
+def precision_of(case: Case, declared: Mapping[str, int]) -> Precision:
+    products = case.op.products or ""
+    return Precision(declared.get(products, 23), declared.get("all", 23), products == "conv")
+
+
 class Expectation:
     """A case's drawn inputs and its reference. Iterating yields what is `Expected`."""
 
-    def __init__(self, case: Case, declared: Mapping[str, int]) -> None:
+    def __init__(self, case: Case, declared: Mapping[str, int], made: Made | None = None) -> None:
         self.case = case
         self.seeds: dict[int, Operand] = {}  # output gradients, by the output's position
-        products = case.op.products or ""
-        self._precision = Precision(declared.get(products, 23), declared.get("all", 23), products == "conv")
+        self._precision = precision_of(case, declared)
+        self._whole: list[Expected] | None
         try:
-            self.operands = case.draw()
-            self._whole = None if case.sample.chunks else self._evaluate_whole()
+            if made:
+                self.operands, self.seeds, self._whole = made
+            else:
+                self.operands = case.draw()
+                self._whole = None if case.sample.chunks else self._evaluate_whole()
             self.count = len(self._whole) if self._whole is not None else self._plan_chunks()
         except Exception as error:
             raise self._defect(error) from error
+
+    @property
+    def made(self) -> Made:
+        return Made(self.operands, self.seeds, list(self))
 
     def __iter__(self) -> Iterator[Expected]:
         try:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from opfarm.errors import SuiteError
-from opfarm.outcome import Outcome
+from opfarm.outcome import TOO_COARSE, Outcome
 from opfarm.reference.dtypes import FORMATS, Array, rounded
 from opfarm.verdict.expectation import Expectation, Expected
 
@@ -67,7 +67,7 @@ def judge(expectation: Expectation, outputs: Sequence[Returned], has_scalars: bo
             misses, candidate = _compare(expected, values[expected.where])
             wrong, total, worst = wrong + misses, total + expected.values.size, max(worst, candidate)
     if unjudged and not wrong:
-        return Verdict(Outcome.NOT_RUN, "the stack's declared precision is too coarse to judge this case")
+        return Verdict(Outcome.NOT_RUN, f"the stack's declared precision is {TOO_COARSE} to judge this case")
     if not wrong:
         return Verdict(Outcome.PASS, note, worst.error, worst.allowance)
     limit = f"allowed {worst.allowance:.2g}" if worst.allowance else "must be exact"

@@ -9,11 +9,11 @@ pytestmark = pytest.mark.slow
 HEALTHY = ["right", "right-2", "right-3", "right-4"]
 
 
-def cards_by_process(farm):
+def cards_by_worker(farm):
     cards = defaultdict(str)
     for path in sorted(farm.folder.glob("used-*")):
-        _, card, _, process = path.name.split("-")
-        cards[process] += card
+        _, card, _, worker = path.name.split("-")
+        cards[worker] += card
     return sorted(cards.values())
 
 
@@ -21,7 +21,7 @@ def test_auto_gives_a_worker_to_each_visible_card(new_farm):
     farm = new_farm("mock_torch", CARDS="4", ASCEND_RT_VISIBLE_DEVICES="0,2,3")
     finished = farm.pytest("crowd", FAULTY_OPS, "-m", "npu", "-n", "auto", "-k", "right")
     assert (finished.status, set(finished.outcomes.values())) == (0, {"pass"})
-    assert cards_by_process(farm) == ["0", "023", "2", "3"]  # the controller first tries them all
+    assert cards_by_worker(farm) == ["0", "2", "3"]
 
 
 def test_a_card_that_is_broken_at_the_start_is_one_setup_error(new_farm):

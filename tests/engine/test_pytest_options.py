@@ -41,7 +41,7 @@ def test_last_failed(new_farm):
 
 
 @pytest.mark.slow
-def test_xdist_finds_the_users_own_ops(new_farm):
+def test_several_workers_find_the_users_own_ops(new_farm):
     finished = new_farm("mock_torch").pytest("faults", "-n2", *only("right", "wrong"))
     assert finished.outcomes == {"right": "pass", "wrong": "fail"}
 

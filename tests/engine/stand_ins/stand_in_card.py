@@ -6,7 +6,6 @@ from pathlib import Path
 _VISIBLE = ("ASCEND_RT_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES")
 ID = next((os.environ[name] for name in _VISIBLE if name in os.environ), "host")
 SCRATCH = Path(os.environ["SCRATCH"])
-_PYTEST = Path(f"/proc/{os.getsid(0)}/stat").read_text().rpartition(")")[2].split()[1]  # which started the worker
 
 pending = ""  # raised once, after which every op is dropped
 sticky = ""  # raised for ever
@@ -19,7 +18,7 @@ def computes():
 
 def synchronize():
     global pending, dropping
-    (SCRATCH / f"used-{ID}-by-{_PYTEST}").touch()
+    (SCRATCH / f"used-{ID}-by-{os.getsid(0)}").touch()
     if pending:
         message, pending, dropping = pending, "", True
         raise RuntimeError(message)

@@ -1,0 +1,137 @@
+"""Keeping all of a stack's stations busy, each from a thread, while pytest reports what they have finished.
+
+A thread mostly waits for its worker or is inside NumPy, so one process feeds them all. With a pytest process for
+each, as xdist has it, every one would collect the suite again, and passing a report on costs more than most cases.
+"""
+
+import contextlib
+import queue
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+
+from opfarm.errors import SetupError, SuiteError
+from opfarm.outcome import INTERRUPTED, Outcome
+from opfarm.runs.run import Result
+from opfarm.session.items import CaseItem
+from opfarm.session.stations import OutOfOrder, Station
+from opfarm.verdict.judge import Verdict
+
+_UNREPORTED = 8  # how far each station may get ahead of the record
+_STOP_SECONDS = 15
+
+
+class Backlog:
+    """A run of neighbours for each taker, since neighbours share kernels. One that runs out halves the longest."""
+
+    def __init__(self, items: Sequence[CaseItem], takers: int) -> None:
+        ends = [-(-len(items) * taker // takers) for taker in range(takers + 1)]
+        self._shares = [deque(items[ends[taker] : ends[taker + 1]]) for taker in range(takers)]
+        self._lock = threading.Lock()
+
+    def take(self, taker: int) -> CaseItem | None:
+        with self._lock:
+            own = self._shares[taker]
+            if not own:
+                longest = max(self._shares, key=len)
+                own.extendleft([longest.pop() for _ in range(-(-len(longest) // 2))])
+            return own.popleft() if own else None
+
+    def put_back(self, taker: int, item: CaseItem) -> None:
+        with self._lock:
+            self._shares[taker].appendleft(item)
+
+    def left(self) -> list[CaseItem]:
+        return [item for share in self._shares for item in share]
+
+
+class _Dismissed(BaseException):
+    """Ends a thread whose results nobody is waiting for."""
+
+
+class Crew:
+    def __init__(self, stations: Sequence[Station], on_breakdown: Callable[[SetupError], None]) -> None:
+        self.stations, self.on_breakdown = stations, on_breakdown
+        self._broken: dict[Station, OutOfOrder] = {}
+        self._events: queue.Queue[CaseItem | BaseException | None] = queue.Queue(_UNREPORTED * len(stations))
+        self._running = 0
+        self._dismissed = False
+
+    def work(self, items: Sequence[CaseItem]) -> Iterator[CaseItem]:
+        """The items as they get their results. The cases of a station that breaks go to the others."""
+        while items and (working := [station for station in self.stations if station not in self._broken]):
+            backlog = Backlog(items, len(working))
+            for taker, station in enumerate(working):
+                station.on_wait(self._check)
+                threading.Thread(target=self._serve, args=(station, backlog, taker), daemon=True).start()
+                self._running += 1
+            yield from self._finished()
+            items = backlog.left()
+        for item in items:
+            station, error = next(reversed(self._broken.items()))
+            yield _settled(item, station, _not_run(f": {error}"))
+
+    def dismiss(self) -> None:
+        """Cases under way are dropped."""
+        self._dismissed = True
+        with contextlib.suppress(queue.Empty):
+            while self._running:
+                self._running -= self._events.get(timeout=_STOP_SECONDS) is None
+        for station in self.stations:
+            station.close()
+
+    def _finished(self) -> Iterator[CaseItem]:
+        while self._running:
+            event = self._events.get()
+            if event is None:
+                self._running -= 1
+            elif isinstance(event, CaseItem):
+                yield event
+            elif isinstance(event, SetupError):
+                self.on_breakdown(event)
+            else:
+                raise event
+
+    def _check(self) -> None:
+        if self._dismissed:
+            raise _Dismissed
+
+    def _serve(self, station: Station, backlog: Backlog, taker: int) -> None:
+        try:
+            while not self._dismissed and (item := backlog.take(taker)):
+                started = time.perf_counter()
+                try:
+                    verdict = self._examine(station, item)
+                except OutOfOrder as error:
+                    self._broken[station] = error
+                    backlog.put_back(taker, item)
+                    break
+                item.seconds = time.perf_counter() - started
+                self._events.put(_settled(item, station, verdict))
+        except BaseException as error:
+            self._events.put(error)
+        finally:
+            self._events.put(None)
+
+    def _examine(self, station: Station, item: CaseItem) -> Verdict:
+        try:
+            return station.examine(item.case)
+        except SetupError as error:
+            self._events.put(error)
+            if isinstance(error, OutOfOrder):
+                raise
+            return _not_run(f": {error}")
+        except SuiteError as error:
+            return _not_run(f" by a bug in the op or in opfarm, not the stack: {error}")
+        except Exception as error:
+            return _not_run(f" by an error in opfarm, not the stack: {type(error).__name__}: {error}")
+
+
+def _not_run(reason: str) -> Verdict:
+    return Verdict(Outcome.NOT_RUN, INTERRUPTED + reason)
+
+
+def _settled(item: CaseItem, station: Station, verdict: Verdict) -> CaseItem:
+    item.result = Result(item.case.id, station.fingerprint(item.case), **vars(verdict))
+    return item

@@ -15,7 +15,8 @@ from opfarm.errors import SetupError, SuiteError
 from opfarm.outcome import INTERRUPTED, Outcome
 from opfarm.runs.run import Result
 from opfarm.session.items import CaseItem
-from opfarm.session.stations import OutOfOrder, Station
+from opfarm.session.stations import Station
+from opfarm.supervisor.examiner import OutOfOrder
 from opfarm.verdict.judge import Verdict
 
 _UNREPORTED = 8  # how far each station may get ahead of the record
@@ -99,28 +100,27 @@ class Crew:
 
     def _serve(self, station: Station, backlog: Backlog, taker: int) -> None:
         try:
-            while not self._dismissed and (item := backlog.take(taker)):
+            while not (self._dismissed or station in self._broken) and (item := backlog.take(taker)):
                 started = time.perf_counter()
-                try:
-                    verdict = self._examine(station, item)
-                except OutOfOrder as error:
-                    self._broken[station] = error
+                if verdict := self._examine(station, item):
+                    item.seconds = time.perf_counter() - started
+                    self._events.put(_settled(item, station, verdict))
+                else:
                     backlog.put_back(taker, item)
-                    break
-                item.seconds = time.perf_counter() - started
-                self._events.put(_settled(item, station, verdict))
         except BaseException as error:
             self._events.put(error)
         finally:
             self._events.put(None)
 
-    def _examine(self, station: Station, item: CaseItem) -> Verdict:
+    def _examine(self, station: Station, item: CaseItem) -> Verdict | None:
         try:
             return station.examine(item.case)
+        except OutOfOrder as error:
+            self._broken[station] = error
+            self._events.put(error)
+            return error.verdict
         except SetupError as error:
             self._events.put(error)
-            if isinstance(error, OutOfOrder):
-                raise
             return _not_run(f": {error}")
         except SuiteError as error:
             return _not_run(f" by a bug in the op or in opfarm, not the stack: {error}")

@@ -5,15 +5,10 @@ from typing import Any, Protocol
 
 from opfarm.cases.case import Case
 from opfarm.cases.fingerprint import fingerprint
-from opfarm.errors import SetupError
 from opfarm.headers.cases import HeaderCase
 from opfarm.headers.toolchain import Toolchain
 from opfarm.supervisor.examiner import Examiner, binding_module
 from opfarm.verdict.judge import Verdict
-
-
-class OutOfOrder(SetupError):
-    """The station can take no more cases, and has not tried this one."""
 
 
 class Station(Protocol):
@@ -32,12 +27,7 @@ class WorkerStation:
         self.examiner, self.worker, self.stack = examiner, examiner.worker, examiner.stack
 
     def examine(self, case: Case) -> Verdict:
-        try:
-            return self.examiner.examine(case)
-        except SetupError as error:
-            raise OutOfOrder(
-                f"{self.stack.device} {self.worker.seat.card} stopped working: {error}", error.log
-            ) from error
+        return self.examiner.examine(case)
 
     def fingerprint(self, case: Case) -> str:
         return fingerprint(case, binding_module(case, self.stack))

@@ -18,6 +18,12 @@ from opfarm.worker.wire import Message
 _KEPT_CHARACTERS = 32 << 10  # of each end of a case's output, once it has been diagnosed
 
 
+class OutOfOrder(SetupError):
+    """The worker can take no more cases. Without a verdict, this one is for another to try."""
+
+    verdict: Verdict | None = None
+
+
 def binding_module(case: Case, stack: Stack) -> str | None:
     """The framework itself, or one of its plugins that this stack has."""
     if ("torch" if case.mode == "graph" else case.sample.only) not in (None, stack.framework):
@@ -36,29 +42,41 @@ class Examiner:
         if not module:
             return Verdict(Outcome.NOT_RUN, NO_BINDING)
         size = memory.needed(case, self.worker.kind.is_host)
-        with memory.reserved(size, self.worker.host) as fits:
-            if not fits:
-                return Verdict(Outcome.NOT_RUN, f"{TOO_LARGE} for this machine: needs {size / memory.GIB:.0f} GiB")
-            expectation = self.references.expectation(case, self.stack.precision)
-            request = request_for(expectation, module, self.seconds, memory.WORKER_BYTES + size)
-            first = self._undisturbed_attempt(expectation, request)
-            if first.outcome in (Outcome.PASS, Outcome.NOT_RUN):
-                return first
-            return self._confirmed(first, expectation, request)
+        try:
+            with memory.reserved(size, self.worker.host) as fits:
+                if fits:
+                    return self._tried(case, module, memory.WORKER_BYTES + size)
+        except OutOfOrder:
+            raise
+        except SetupError as error:
+            raise self._out_of_order(error) from error
+        return Verdict(Outcome.NOT_RUN, f"{TOO_LARGE} for this machine: needs {size / memory.GIB:.0f} GiB")
+
+    def _tried(self, case: Case, module: str, memory_bytes: int) -> Verdict:
+        expectation = self.references.expectation(case, self.stack.precision)
+        request = request_for(expectation, module, self.seconds, memory_bytes)
+        first = self._undisturbed_attempt(expectation, request)
+        if first.outcome in (Outcome.PASS, Outcome.NOT_RUN):
+            return first
+        return self._confirmed(first, expectation, request)
 
     def _confirmed(self, first: Verdict, expectation: Expectation, request: Message) -> Verdict:
         try:
             second = self._undisturbed_attempt(expectation, request)
-        except SetupError:  # the card may have failed the case, or the case the card: no other card is put at risk
-            return interrupted(
-                f"the card or its launcher stopped working after {first.outcome}: {first.detail}", first.log
-            ).verdict
+        except SetupError as error:  # the card may have failed the case, or the case the card: no other is put at risk
+            reason = f"the card or its launcher stopped working after {first.outcome}: {first.detail}"
+            raise self._out_of_order(error, interrupted(reason, first.log).verdict) from error
         if second.outcome is Outcome.NOT_RUN and self.worker.host.address:
             return second  # a job's end signals its processes one by one, which can pass for a crash
         if second.outcome is Outcome.PASS:
             return replace(first, outcome=Outcome.FLAKY, detail=f"{first.outcome}, then pass: {first.detail}")
         # Compiling a kernel between a refused allocation and the crash wipes out errno; the second try compiles none.
         return second if (first.outcome, second.outcome) == (Outcome.CRASH, Outcome.OOM) else first
+
+    def _out_of_order(self, cause: SetupError, verdict: Verdict | None = None) -> OutOfOrder:
+        error = OutOfOrder(f"{self.stack.device} {self.worker.seat.card} stopped working: {cause}", cause.log)
+        error.verdict = verdict
+        return error
 
     def _undisturbed_attempt(self, expectation: Expectation, request: Message) -> Verdict:
         for _ in range(3):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from opfarm.outcome import Outcome
 from opfarm.session.crew import Backlog, Crew
 from opfarm.session.items import CaseItem
-from opfarm.session.stations import OutOfOrder
+from opfarm.supervisor.examiner import OutOfOrder
 from opfarm.verdict.judge import Verdict
 
 

@@ -33,6 +33,7 @@ def collecting_rarely() -> Iterator[None]:
     try:
         yield
     finally:
+        gc.freeze()  # or it would walk what is left now, and once more at exit
         gc.set_threshold(*usual)
 
 

@@ -25,11 +25,19 @@ def fingerprint(case: Case, module: str | None) -> str:
 
 @cache
 def _fingerprint(op: Op, sample: Sample, module: str | None) -> str:
+    return hashlib.sha256(f"({_op_text(op, module)}, {_sample_text(op, sample)})".encode()).hexdigest()[:8]
+
+
+@cache
+def _op_text(op: Op, module: str | None) -> str:
     binding = _meaning(op.bindings[module]) if module else None
-    arguments = op.arguments(sample, "")
+    return f"{RULE_VERSION!r}, {_meaning(op.reference)!r}, {binding!r}, {op.products!r}"
+
+
+@cache
+def _sample_text(op: Op, sample: Sample) -> str:
     options = sample.unspecified, sample.training, sample.chunks
-    parts = RULE_VERSION, _meaning(op.reference), binding, op.products, arguments, options
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:8]
+    return f"{op.arguments(sample, '')!r}, {options!r}"
 
 
 @cache

@@ -63,7 +63,7 @@ class Archive:
         self,
         results: Path,
         is_retired: Callable[[str], bool] = is_retired,
-        is_hidden: Callable[[Path], bool] | None = None,
+        is_hidden: Callable[[str, str], bool] | None = None,  # given a stack's id and a run's name
     ) -> None:
         self.results, self._is_hidden = results, is_hidden
         self.damaged: dict[Path, DamagedRun] = {}
@@ -78,16 +78,16 @@ class Archive:
             self.damaged[folder] = DamagedRun(folder, error)
             return []
         if self._is_hidden:
-            names = [name for name in names if not self._is_hidden(folder / name)]
+            names = [name for name in names if not self._is_hidden(stack_id, name)]
         return sorted(names, reverse=True)
 
     @cached_property
     def headers(self) -> list[Header]:
         """The newest of each stack."""
-        for stray in self.results.glob(f"*{runfile.SUFFIX}"):
+        _, folders, files = next(os.walk(self.results), ("", [], []))
+        for stray in (self.results / name for name in sorted(files) if name.endswith(runfile.SUFFIX)):
             self.damaged[stray] = DamagedRun(stray, "a run belongs in the folder of its stack")
-        folders = (self._newest_header(path.name) for path in sorted(self.results.glob("[!.]*")) if path.is_dir())
-        found = [header for header in folders if header]
+        found = list(filter(None, (self._newest_header(name) for name in sorted(folders) if not name.startswith("."))))
         return [old for old in found if not (old.setup_error and any(_mends(new, old) for new in found))]
 
     def _newest_header(self, stack_id: str) -> Header | None:

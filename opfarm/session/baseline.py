@@ -55,7 +55,8 @@ class Baseline:
             raise UsageError(f"--baseline {self.folder}: there is no such folder of runs")
         self.suite = {case.id for op in plan.catalogue.ops.values() for case in cases_of(op)}
         self.stacks = {bench.name: recorder.as_stored(bench.stack) for bench in recorder.benches}
-        self._unaccepted = {path.with_suffix("") for path in self.folder.glob(f"*/*{UNACCEPTED}")}
+        self._unaccepted = {(path.parent.name, path.stem) for path in self.folder.glob(f"*/*{UNACCEPTED}")}
+        self._stamp = stamp_of(recorder.started)
         self.archive = Archive(self.folder, self._has_left, self._is_hidden)
         self.columns = {name: self._columns(stack) for name, stack in self.stacks.items()}
         self.seen: dict[str, set[str]] = defaultdict(set)
@@ -65,9 +66,9 @@ class Baseline:
     def _has_left(self, case: str) -> bool:
         return case not in self.suite and not case.endswith("/compile")
 
-    def _is_hidden(self, path: Path) -> bool:
-        stamp = stamp_of(path.name)
-        return stamp == stamp_of(self.recorder.started) or path.with_name(stamp) in self._unaccepted
+    def _is_hidden(self, stack_id: str, name: str) -> bool:
+        stamp = stamp_of(name)
+        return stamp == self._stamp or (stack_id, stamp) in self._unaccepted
 
     def _columns(self, stack: Stack) -> list[Column]:
         """The stack's own, then the nearest other: an upgrade is judged by what it changes."""
@@ -102,7 +103,7 @@ class Baseline:
 
     def _withhold(self, bench: str) -> None:
         """Before the recorder has the result, so that not even a killed run can make it known."""
-        marker = self.recorder.folder / self.stacks[bench].id / f"{stamp_of(self.recorder.started)}{UNACCEPTED}"
+        marker = self.recorder.folder / self.stacks[bench].id / f"{self._stamp}{UNACCEPTED}"
         if marker not in self.markers:
             marker.write_text("This run differs from its baseline. Delete this file to accept it.\n")
             self.markers.add(marker)

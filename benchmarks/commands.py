@@ -36,9 +36,9 @@ own{0}.bind(torch=lambda torch, x: x + {0})
 # A child's peak memory starts at its parent's, so a small process stands between.
 STOPWATCH = """
 import os, sys, time
-start, silence = time.perf_counter(), [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
-_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=silence), 0)
-print(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+start = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
+print(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, file=sys.stderr)
 sys.exit(os.waitstatus_to_exitcode(status))
 """
 
@@ -57,15 +57,18 @@ class Command(NamedTuple):
     folder: Path
     statuses: Sequence[int] = (0,)
     cache: Path | str = ""  # instead of the usual one
+    says: str = ""  # somewhere in its output
 
     def once(self) -> Cost:
         environment = os.environ | ({"XDG_CACHE_HOME": str(self.cache)} if self.cache else {})
-        environment.pop("PYTHONDONTWRITEBYTECODE", None)  # pip compiles what it installs
+        for name in ("PYTHONDONTWRITEBYTECODE", "PYTHONUNBUFFERED"):  # as an installed opfarm is run
+            environment.pop(name, None)
         words = [sys.executable, "-IS", "-c", STOPWATCH, sys.executable, "-m", *map(str, self.words)]
-        done = subprocess.run(words, cwd=self.folder, env=environment, capture_output=True, text=True)
-        if done.returncode not in self.statuses or "Traceback" in done.stderr:
-            sys.exit(f"{self.words} exited with {done.returncode}\n{done.stderr}")
-        return Cost(*map(float, done.stdout.split()))
+        output = subprocess.PIPE if self.says else subprocess.DEVNULL
+        done = subprocess.run(words, cwd=self.folder, env=environment, stdout=output, stderr=subprocess.PIPE, text=True)
+        if done.returncode not in self.statuses or "Traceback" in done.stderr or self.says not in (done.stdout or ""):
+            sys.exit(f"{self.words} exited with {done.returncode}\n{done.stdout or ''}{done.stderr}")
+        return Cost(*map(float, done.stderr.splitlines()[-1].split()))
 
 
 def best(run: Callable[[], Cost]) -> Cost:

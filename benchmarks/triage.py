@@ -2,21 +2,18 @@
 
 import base64
 import random
-import resource
-import subprocess
-import sys
 import tempfile
 import timeit
 from collections.abc import Iterator
 from pathlib import Path
 
+from commands import TRACEBACK, Command, best
+
 from opfarm.diagnosis import diagnose, registry
 from opfarm.diagnosis.log import keyword
 
 SIZE = 100_000_000
-FRAME = '  File "/srv/venv/lib/python3.11/site-packages/torch/nn/modules/module.py", line 1518, in _call_impl\n'
 FAILURE = "RuntimeError: CUDA error: an illegal memory access was encountered\n"
-TRACEBACK = "Traceback (most recent call last):\n" + (FRAME + "    return forward_call(*args)\n") * 15 + FAILURE
 
 
 def large_logs() -> Iterator[tuple[str, str]]:
@@ -33,28 +30,20 @@ def large_logs() -> Iterator[tuple[str, str]]:
     yield "one line of 'Error: '", "Error: "
 
 
-def time_command(log: Path, repeat: int) -> float:
-    command = [sys.executable, "-m", "opfarm", "triage", "--json", str(log)]
-
-    def run() -> None:
-        assert b'"outcome": "crash"' in subprocess.run(command, check=True, capture_output=True).stdout
-
-    return min(timeit.repeat(run, number=1, repeat=repeat))
-
-
 def main() -> None:
-    seconds = min(timeit.repeat(lambda: diagnose(TRACEBACK), number=100, repeat=5)) / 100
-    print(f"diagnose, {len(TRACEBACK)} bytes: {seconds * 1000:.2f} ms")
+    text = TRACEBACK + FAILURE
+    seconds = min(timeit.repeat(lambda: diagnose(text), number=100, repeat=5)) / 100
+    print(f"diagnose, {len(text)} bytes: {seconds * 1000:.2f} ms")
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder, "log")
-        log.write_text(TRACEBACK)
-        print(f"opfarm triage, the same text: {time_command(log, repeat=5):.2f} s")
+        command = Command(["opfarm", "triage", "--json", log], Path(folder), says='"outcome": "crash"')
+        log.write_text(text)
+        print(f"opfarm triage, {'the same text':<38}{best(command.once)}")
         for name, text in large_logs():
             piece = text.encode()
             half = piece * (SIZE // 2 // len(piece) + 1)
             log.write_bytes(half + b"\n" + FAILURE.encode() + half)
-            print(f"opfarm triage, 100 MB, {name}: {time_command(log, repeat=1):.1f} s", flush=True)
-    print(f"peak memory: {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024} MiB")
+            print(f"opfarm triage, 100 MB, {name:<30}{command.once()}", flush=True)
 
 
 if __name__ == "__main__":

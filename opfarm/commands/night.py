@@ -13,7 +13,6 @@ from opfarm.errors import UsageError, require
 from opfarm.nightly import ci, parcel, verdict
 from opfarm.nightly.job import Job
 from opfarm.nightly.plan import Plan
-from opfarm.nightly.prune import prune
 from opfarm.nightly.sending import NotSent, send
 from opfarm.nightly.settings import RESULTS, load_settings
 from opfarm.runners.runner import GITHUB, GITLAB, load_runners
@@ -21,6 +20,7 @@ from opfarm.runs.markdown import table
 from opfarm.runs.run import moment, now
 from opfarm.runs.table import printable
 from opfarm.stacks.declared import load_declared
+from opfarm.stacks.prune import prune
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

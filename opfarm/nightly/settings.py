@@ -11,6 +11,7 @@ from opfarm.errors import UsageError
 from opfarm.runners.files import state_dir
 from opfarm.runs.suite import shipped_suite
 from opfarm.stacks.document import Document
+from opfarm.stacks.prune import BUDGET_GIB
 
 FILE = Path("farm.yaml")
 RESULTS = Path("results")
@@ -38,7 +39,7 @@ class Settings:
     tier: str = "large"
     ops: Sequence[str] = ()
     hours: float = 8
-    disk_gib: float = 50
+    disk_gib: float = BUDGET_GIB
 
     @property
     def required(self) -> Scope:

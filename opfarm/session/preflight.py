@@ -12,6 +12,7 @@ from opfarm.session.plan import Plan
 from opfarm.session.stations import CompilerStation, Station, WorkerStation
 from opfarm.session.subject import Subject
 from opfarm.stacks.device import Card
+from opfarm.stacks.prune import prune_daily
 from opfarm.stacks.stack import Stack, Target
 from opfarm.supervisor.card_lock import CardLocks
 from opfarm.supervisor.examiner import Examiner
@@ -74,6 +75,7 @@ class Preflight:
             worker.close()
         self._locks.release()
         self.references.trim()
+        prune_daily()
 
     def _compiling(self, subject: Subject, wanted: int) -> Bench | None:
         target = subject.target
@@ -88,40 +90,42 @@ class Preflight:
     def _running(self, subject: Subject, wanted: int) -> Bench | None:
         kind, cards, bench = subject.kind, subject.cards, None
         while cards and not bench:
-            if kind.is_host:
-                batch = cards * wanted
-            else:
-                batch = self._locks.take_free(kind.name, cards, subject.host, wanted, self.say)
+            batch = cards if kind.is_host else self._locks.take_free(kind.name, cards, subject.host, wanted, self.say)
             cards = [card for card in cards if card not in batch]
-            bench = self._start(subject, batch)
+            bench = self._start(subject, batch, wanted - 1 if kind.is_host else 0)
         return bench
 
-    def _start(self, subject: Subject, cards: list[Card]) -> Bench | None:
+    def _start(self, subject: Subject, cards: list[Card], extra: int) -> Bench | None:
+        """`extra` workers share the CPU with the first. They load the framework meanwhile."""
         target, kind, probe, host = subject.target, subject.kind, subject.probe, subject.host
         seats = [Seat(target, card.id, host, kind.select(card, host), probe.versions) for card in cards]
         progress = _Progress(target.name, self.say)
         workers = [Worker(seat, self.plan.catalogue.packages, progress) for seat in seats]
-        self.workers += workers
+        extras = [Worker(seats[0], self.plan.catalogue.packages) for _ in range(extra)]
+        self.workers += workers + extras
         bench = None
-        with ThreadPoolExecutor(len(workers)) as pool:
+        if extras:
+            workers[0].warm_up()  # ahead of them, so that it is the one that builds the framework and shows progress
+        with ThreadPoolExecutor(len(workers) + extra) as pool:
             try:
-                errors = list(pool.map(_failure_to_start, workers))
+                started = pool.map(_failure_to_start, workers)
+                pool.map(Worker.warm_up, extras)
+                errors = list(started)
             finally:
                 progress.abandoned = True  # or Ctrl-C would wait for a whole build
         for card, worker, error in zip(cards, workers, errors, strict=True):
             worker.on_wait = None
             stack = Stack(target.framework, kind.name, card.name, card.family, probe.versions, target.settings)
             if error:
-                breakdown = self._breakdown(subject, worker.seat, stack, error)
-                if breakdown.name not in (known.name for known in self.breakdowns):  # the CPU's workers fail alike
-                    self.breakdowns.append(breakdown)
+                self.breakdowns.append(self._breakdown(subject, worker.seat, stack, error))
                 continue
             seen = worker.observed
             versions = dict(sorted({**probe.versions, **seen["versions"]}.items()))
             stack = replace(stack, versions=versions, settings=seen["settings"], precision=seen["precision"])
             bench = bench or Bench(target, stack)
             if stack == bench.stack:
-                bench.stations.append(WorkerStation(Examiner(worker, stack, self.seconds, self.references)))
+                examiners = (Examiner(each, stack, self.seconds, self.references) for each in (worker, *extras))
+                bench.stations += map(WorkerStation, examiners)
             else:
                 self.say(
                     f"{kind.name} {card.id} ({card.name}) differs from the first card; make it alone visible to test it"

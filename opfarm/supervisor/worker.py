@@ -44,6 +44,13 @@ class Worker:
         self._connection: Connection | None = None
         self._proven = False
 
+    def warm_up(self) -> None:
+        """Have it load the framework, without waiting for that. If anything is wrong, `start` will say so."""
+        try:
+            self._launch()
+        except (Lost, SetupError):
+            self.close()
+
     def start(self) -> Connection:
         """Make sure of a proven process, or raise SetupError. A start that merely broke off is tried once more."""
         if self._connection and self._proven:

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import gc
 import importlib.util
+import itertools
 import os
 import signal
 import site
 import sys
 from importlib import metadata
+from pathlib import Path
 from typing import Any, Callable
 
 from opfarm.worker.adapter import Adapter, Unengaged, compiler_version
 from opfarm.worker.guard import libc
 from opfarm.worker.hooks import Observed
-from opfarm.worker.jittor_kernels import KernelCache
+from opfarm.worker.jittor_kernels import KernelCache, discard_broken
 
 DOWNLOAD_FLAGS = ("use_mkl", "use_cutt", "use_cutlass")
 _BUILD_FLAGS = ("cc_flags", "kernel_flags", "nvcc_flags", "debug", "enable_lto")
@@ -29,9 +32,12 @@ class JittorAdapter(Adapter):
     def load(self) -> None:
         self.downloads = self.settings.pop("downloads", False)  # the other settings are the device's
         self.user_flags = {name: os.environ[name] for name in (*_BUILD_FLAGS, *RUN_FLAGS) if os.environ.get(name)}
-        self._isolate()
-        import jittor
-        import jittor_utils
+        home = self._isolate()
+        with (home / "import.lock").open("w") as lock:
+            fcntl.lockf(lock, fcntl.LOCK_EX)  # or another worker's half-built files would look damaged
+            _heal_core(home)
+            import jittor
+            import jittor_utils
 
         self.jt: Any = jittor
         if jittor_utils.pool_size:  # the processes that built the core; it makes others if it needs them
@@ -46,7 +52,7 @@ class JittorAdapter(Adapter):
         except metadata.PackageNotFoundError:
             self.version = jittor.__version__
 
-    def _isolate(self) -> None:
+    def _isolate(self) -> Path:
         """A home of its own: Jittor would save JITTOR_HOME into the user's settings."""
         spec = importlib.util.find_spec("jittor")
         build = [os.environ.get(name) for name in _BUILD_FLAGS]
@@ -60,6 +66,7 @@ class JittorAdapter(Adapter):
         config = f"{sys.base_prefix}/bin/python3.{sys.version_info.minor}-config"
         if os.path.exists(config):  # from a virtual environment Jittor looks only in /usr
             os.environ.setdefault("python_config_path", config)
+        return home
 
     def start(self) -> Observed:
         observed = self.hooks.start_jittor(self.jt, self.settings)
@@ -128,6 +135,14 @@ class JittorAdapter(Adapter):
     def release(self) -> None:
         if self.jt.number_of_hold_vars():
             gc.collect(1)  # a variable left in a cycle would raise its error in the next case
+
+
+def _heal_core(home: Path) -> None:
+    for parent, folders, names in itertools.chain(*map(os.walk, home.glob(".cache/jittor/jt[0-9]*"))):
+        folders[:] = [name for name in folders if name not in ("kernels", "jit")]
+        discard_broken(Path(parent, name) for name in names if name.endswith((".so", ".o")))
+        if "data.md5" in names and not Path(parent, "data.o").exists():  # that file is built only if its sum is gone
+            Path(parent, "data.md5").unlink()
 
 
 ADAPTER = JittorAdapter

@@ -7,16 +7,19 @@ the same source again, in the same run, is given that command's error again.
 
 from __future__ import annotations
 
+import contextlib
 import fcntl
 import os
 import sys
 from hashlib import blake2b
+from types import SimpleNamespace
 
 SLOT = os.path.dirname(os.path.abspath(sys.argv[0]))
 SHARED = os.path.join(os.path.dirname(SLOT), "shared")
 ERRORS = os.path.join(SLOT, "errors")  # emptied when a worker starts
 PASSING_TROUBLE = (b"fatal error", b"internal compiler error", b"ld returned", b"No space", b"allocate memory")
-USES_BEFORE_PRECOMPILING = 3
+# How a prefix of a kernel ends, and after how many uses precompiling it pays. The first has brought in most of the STL.
+PREFIXES = (((b'"var.h"', b'_op.h"'), 3), ((b'/op_register.h"',), 20))
 _SUM = 16
 _INCLUDE = b"#" + b"include"  # in one piece, Jittor would take it for a directive: it scans this file too
 
@@ -26,16 +29,18 @@ def main(script: str, *command: str) -> None:
     if not script.endswith("asm_tuner.py"):
         os.execv(sys.executable, stock)
     compiler, source, *flags, _, library = command
-    error = os.path.join(ERRORS, name_for(read(source), flags))
+    kernel = Kernel(script, compiler.partition("=")[2], source, flags, library)
+    error = os.path.join(ERRORS, kernel.name)
     if os.path.exists(error):
         sys.stderr.buffer.write(read(error))
         sys.exit(1)
-    try:
-        built = build(compiler.partition("=")[2], source, flags, library)
-    except OSError:
-        built = False
-    if not built:
-        sys.exit(run_stock(stock, error))
+    with contextlib.suppress(OSError):
+        if kernel.build():
+            return
+    status = run_stock(stock, error)
+    if kernel.header and not status:  # the precompiled header was at fault
+        remove(kernel.header + ".gch", kernel.header + ".uses")
+    sys.exit(status)
 
 
 def run_stock(command: list[str], error: str) -> int:
@@ -51,54 +56,102 @@ def run_stock(command: list[str], error: str) -> int:
     return done.returncode
 
 
-def build(compiler: str, source: str, flags: list[str], library: str) -> bool:
-    code = read(source)
-    if b"@begin" in code:  # Jittor edits this kernel's assembly
-        return False
-    os.makedirs(SHARED, exist_ok=True)
-    entry = os.path.join(SHARED, name_for(code, flags))
-    with open(entry, "a+b") as shared:
-        fcntl.flock(shared, fcntl.LOCK_EX)  # a worker that needs the same kernel waits for this one
-        stored = read(entry)
-        if stored[:_SUM] == checksum(stored[_SUM:]):
-            with open(library, "wb") as copy:
-                copy.write(stored[_SUM:])
-            return True
-        if not succeeds(compiler, *precompiled(compiler, code, flags), source, *flags, "-o", library):
-            return False
-        built = read(library)
-        shared.truncate(0)
-        shared.write(checksum(built) + built)
-    return True
+class Kernel:
+    def __init__(self, tuner: str, compiler: str, source: str, flags: list[str], library: str) -> None:
+        self.tuner, self.compiler, self.source, self.flags, self.library = tuner, compiler, source, flags, library
+        self.code = read(source)
+        self.name = name_for(self.code, flags)
+        self.header = ""  # the precompiled one that was used
 
+    def build(self) -> bool:
+        os.makedirs(SHARED, exist_ok=True)
+        entry = os.path.join(SHARED, self.name)
+        with open(entry, "a+b") as shared:
+            fcntl.flock(shared, fcntl.LOCK_EX)  # a worker that needs the same kernel waits for this one
+            stored = read(entry)
+            if stored[:_SUM] == checksum(stored[_SUM:]):
+                with open(self.library, "wb") as copy:
+                    copy.write(stored[_SUM:])
+                return True
+            if not self._compile():
+                return False
+            built = read(self.library)
+            shared.truncate(0)
+            shared.write(checksum(built) + built)
+        return True
 
-def precompiled(compiler: str, code: bytes, flags: list[str]) -> list[str]:
-    """Flags that preload the kernel's own first lines, in their order, so that no missing include is hidden."""
-    prefix = b""
-    for line in filter(None, map(bytes.strip, code.splitlines())):
-        if not line.startswith((b"#define", _INCLUDE)) or line.endswith(b"\\") or b'"var.h"' in prefix:
-            break
-        prefix += line + b"\n"
-    if _INCLUDE not in prefix or "clang" in compiler:
-        return []
-    header = os.path.join(SHARED, name_for(prefix, flags) + ".h")
-    if not os.path.exists(header + ".gch"):
+    def _compile(self) -> bool:
+        self.header = "" if "clang" in self.compiler else self._precompiled()
+        aid = ["-include", self.header, "-Werror=invalid-pch"] if self.header else []
+        arguments = [self.source, *aid, *self.flags, "-o", self.library]
+        if b"@begin" not in self.code:
+            return succeeds(self.compiler, *arguments)
+        built = tunes(self.tuner, f"--cc_path={self.compiler}", *arguments)  # Jittor edits this kernel's assembly
+        remove(*(self.library[: -len("so")] + suffix for suffix in ("s", "post.s")))
+        return built
+
+    def _precompiled(self) -> str:
+        """A header of the kernel's own first lines, in their order, so that no missing include is hidden."""
+        directives = leading_directives(self.code)
+        for endings, uses in reversed(PREFIXES):
+            count = next((i for i, line in enumerate(directives, 1) if line.endswith(endings)), 0)
+            prefix = b"".join(line + b"\n" for line in directives[:count])
+            header = os.path.join(SHARED, name_for(prefix, self.flags) + ".h")
+            if prefix and (os.path.exists(header + ".gch") or self._precompile(header, prefix, uses)):
+                return header
+        return ""
+
+    def _precompile(self, header: str, prefix: bytes, least_uses: int) -> bool:
         with open(header + ".uses", "ab", buffering=0) as uses:
             uses.write(b".")
-            if uses.tell() < USES_BEFORE_PRECOMPILING:
-                return []
+            if uses.tell() < least_uses:
+                return False
             try:
                 fcntl.flock(uses, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
-                return []
+                return False
             if not os.path.exists(header + ".gch"):
                 with open(header, "wb") as file:
                     file.write(prefix)
-                compiling = [flag for flag in flags if not flag.startswith(("-l", "-L", "-Wl,", "-shared"))]
-                if not succeeds(compiler, *compiling, "-x", "c++-header", header, "-o", header + ".part"):
-                    return []
+                flags = [flag for flag in self.flags if not flag.startswith(("-l", "-L", "-Wl,", "-shared"))]
+                # Jittor's tuner compiles with -g, and a header made with it serves without it too.
+                if not succeeds(self.compiler, *flags, "-g", "-x", "c++-header", header, "-o", header + ".part"):
+                    uses.truncate(0)
+                    return False
                 os.replace(header + ".part", header + ".gch")
-    return ["-include", header]
+        return True
+
+
+def leading_directives(code: bytes) -> list[bytes]:
+    """Each once: the kernel still has its own lines, so a repeat that matters is not lost."""
+    lines = []
+    for line in filter(None, map(bytes.strip, code.splitlines())):
+        if not line.startswith((b"#define", _INCLUDE)) or line.endswith(b"\\"):
+            break
+        lines.append(line)
+    return list(dict.fromkeys(lines))
+
+
+def tunes(script: str, *arguments: str) -> bool:
+    """Run Jittor's script without its import of jittor_utils, which it only logs to and which takes 0.2 s."""
+    if pid := os.fork():
+        return os.waitpid(pid, 0)[1] == 0
+    try:
+        for descriptor in (1, 2):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
+        logger = SimpleNamespace(LOG=SimpleNamespace(vvvv=print), try_import_jit_utils_core=lambda silent=True: None)
+        sys.modules["jittor_utils"] = logger  # type: ignore[assignment]
+        sys.argv = [script, *arguments]
+        exec(read(script), {"__name__": "__main__"})
+        os._exit(0)
+    finally:
+        os._exit(1)
+
+
+def remove(*paths: str) -> None:
+    for path in paths:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(path)
 
 
 def succeeds(*command: str) -> bool:

@@ -9,7 +9,7 @@ import shutil
 import struct
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, Iterable
 
 from opfarm.worker.adapter import digest
 
@@ -26,9 +26,7 @@ class KernelCache:
         self.root = core / "kernels" / digest(jt.flags.cc_flags, jt.flags.nvcc_flags, stamps)
         self.slot = self._claim_slot(digest(compile_script))
         shutil.rmtree(self.slot / "errors", ignore_errors=True)
-        for library in self.slot.glob("jit/*.so"):
-            if not _is_whole(library):  # Jittor trusts a kernel's key for ever, and loading half a library crashes
-                library.with_suffix(".so.key").unlink(missing_ok=True)
+        discard_broken(self.slot.glob("jit/*.so"))
         (self.slot / "compile.py").write_text(compile_script, encoding="utf-8")
         (self.slot / "jittor.lock").touch()
         if not (self.slot / "gen").is_symlink():
@@ -55,6 +53,13 @@ class KernelCache:
         self.jt.core.set_lock_path(str(self.slot / "jittor.lock"))
         if serial:
             flags.use_parallel_op_compiler = 0
+
+
+def discard_broken(binaries: Iterable[Path]) -> None:
+    """Jittor trusts what it once built for ever, and loading half a library crashes."""
+    for binary in binaries:
+        if not _is_whole(binary):
+            binary.unlink()
 
 
 def _is_whole(library: Path) -> bool:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -14,8 +15,22 @@ from opfarm.stacks.lease import oldest_lease
 from opfarm.stacks.python import FRAMEWORKS
 
 GIB = 1 << 30
+BUDGET_GIB = 50
 
+_BUDGET_FILE = "budget-gib"  # the last budget, dated by the last pruning
+_DAY_SECONDS = 24 * 3600
 _LONGEST_JOB_SECONDS = 25 * 3600  # `hours` is below 24
+
+
+def prune_daily() -> None:
+    """For machines that have no nightly job to do it."""
+    path = cache_dir() / _BUDGET_FILE
+    with contextlib.suppress(OSError):
+        if not path.exists():
+            path.write_text(f"{BUDGET_GIB}\n")
+        elif time.time() - path.stat().st_mtime > _DAY_SECONDS:
+            number = re.search(rb"\d+(\.\d+)?", path.read_bytes())
+            prune(float(number[0]) if number else BUDGET_GIB)
 
 
 def prune(budget_gib: float, is_dry: bool = False) -> str:
@@ -34,8 +49,10 @@ def prune(budget_gib: float, is_dry: bool = False) -> str:
                 folder.rename(tempfile.mkdtemp(dir=trash))
             total -= sizes[folder]
             lines.append(f"{'would prune' if is_dry else 'pruned'} {folder} ({sizes[folder] / GIB:.1f} GiB)")
-    for doomed in () if is_dry else trash.glob("*"):
-        shutil.rmtree(doomed, ignore_errors=True)
+    if not is_dry:
+        for doomed in trash.glob("*"):
+            shutil.rmtree(doomed, ignore_errors=True)
+        (cache_dir() / _BUDGET_FILE).write_text(f"{budget_gib:f}\n")
     excess = "; the rest may be in use" * (total > budget_gib * GIB)
     return "\n".join([*lines, f"the caches hold {total / GIB:.1f} of {budget_gib:g} GiB{excess}"])
 

@@ -19,6 +19,7 @@ from opfarm.stacks.stack import Unavailable
 USAGE_ERROR = 2
 
 _FINDINGS_SHOWN = 10
+_UNUSED_PLUGINS = "cacheprovider", "logging", "tmpdir", "unraisableexception", "threadexception"  # each costs per case
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -75,7 +76,8 @@ def run_suite(args: argparse.Namespace) -> tuple[int, list[Run]]:
     """The exit status, and the runs that were stored."""
     import pytest
 
-    arguments = ["-c", os.devnull, f"--rootdir={SUITE.parent}", "--noconftest", "-p", "no:cacheprovider"]
+    arguments = ["-c", os.devnull, f"--rootdir={SUITE.parent}", "--noconftest"]
+    arguments += [f"-pno:{plugin}" for plugin in _UNUSED_PLUGINS]
     arguments += ["-p", "xdist.plugin", "-p", options.__name__, "-p", "opfarm.session.plugin", "--assert=plain"]
     arguments += ["-q", "--tb=no", "-rN", "--capture=sys", "-m", args.device or "", str(SUITE)]
     arguments += [str(folder.resolve()) for folder in args.farm_ops]

@@ -1,5 +1,6 @@
 """One pytest session of the suite: start the stacks, collect their cases, and have crews work through them."""
 
+import gc
 import os
 import random
 from collections import defaultdict
@@ -19,6 +20,7 @@ from opfarm.session.items import CaseItem, OpFile, SetupItem
 from opfarm.session.plan import Plan
 from opfarm.session.preflight import Bench, Preflight
 from opfarm.session.recorder import Recorder
+from opfarm.supervisor import memory
 
 _HEADERS_FILE = (SUITE / "__init__.py").resolve()  # pytest wants a file for each item, and no op has these
 
@@ -75,6 +77,11 @@ class Farm:
     def pytest_report_header(self) -> list[str]:
         return [f"opfarm: {bench.stack.title} ({bench.stack.chip})" for bench in self.preflight.benches]
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collect_directory(self, path: Path, parent: pytest.Collector) -> pytest.Dir | None:
+        """As a package, it would be looked up and imported for every item."""
+        return pytest.Dir.from_parent(parent, path=path) if path.resolve() == SUITE.resolve() else None
+
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> OpFile | None:
         path = file_path.resolve()
         cases = [case for op in self.plan.catalogue.files.get(path, ()) for case in self._cases[op]]
@@ -105,6 +112,8 @@ class Farm:
         option = self.config.option
         if option.collectonly or (session.testsfailed and not option.continue_on_collection_errors):
             return None
+        gc.freeze()  # the items live to the end, and every full collection would walk them
+        memory.keep_freed_blocks()
         with closing(self._ready(session.items)) as items:
             for item in items:
                 self.config.hook.pytest_runtest_protocol(item=item, nextitem=None)

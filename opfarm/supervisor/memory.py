@@ -9,16 +9,24 @@ from pathlib import PurePosixPath
 from opfarm.cache import cache_dir
 from opfarm.cases.case import Case
 from opfarm.stacks.host import Host
+from opfarm.worker.guard import libc
 
 GIB = 1 << 30
 WORKER_BYTES = 2 * GIB  # what an ordinary case may add to its worker
 _ORDINARY_BYTES = GIB // 4
 _BYTES_PER_ELEMENT = 160  # float64 values and variances through a reference's steps
 _BYTES_PER_CHUNKED_ELEMENT = 40  # the inputs and results themselves, on both sides of the pipe
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _CGROUPS = {  # by controller, which version 2 leaves empty: its folder, the limit's file, and what counts against it
     "": ("/sys/fs/cgroup", "memory.max", "anon"),
     "memory": ("/sys/fs/cgroup/memory", "memory.limit_in_bytes", "total_rss"),
 }
+
+
+def keep_freed_blocks() -> None:
+    """Or malloc hands each case's arrays back to the kernel, and the next case faults them in page by page."""
+    libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+    libc.mallopt(_M_TRIM_THRESHOLD, 64 << 20)
 
 
 def needed(case: Case, is_host: bool) -> int:

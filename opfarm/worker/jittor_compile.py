@@ -20,6 +20,7 @@ ERRORS = os.path.join(SLOT, "errors")  # emptied when a worker starts
 PASSING_TROUBLE = (b"fatal error", b"internal compiler error", b"ld returned", b"No space", b"allocate memory")
 # How a prefix of a kernel ends, and after how many uses precompiling it pays. The first has brought in most of the STL.
 PREFIXES = (((b'"var.h"', b'_op.h"'), 3), ((b'/op_register.h"',), 20))
+SUM_SUFFIX = ".sum"  # beside a library: its checksum
 _SUM = 16
 _INCLUDE = b"#" + b"include"  # in one piece, Jittor would take it for a directive: it scans this file too
 
@@ -50,8 +51,7 @@ def run_stock(command: list[str], error: str) -> int:
     sys.stderr.buffer.write(done.stdout)
     if done.returncode == 1 and b"error: " in done.stdout and not any(text in done.stdout for text in PASSING_TROUBLE):
         os.makedirs(ERRORS, exist_ok=True)
-        with open(error + ".part", "wb") as file:
-            file.write(done.stdout)
+        write(error + ".part", done.stdout)
         os.replace(error + ".part", error)
     return done.returncode
 
@@ -70,14 +70,15 @@ class Kernel:
             fcntl.flock(shared, fcntl.LOCK_EX)  # a worker that needs the same kernel waits for this one
             stored = read(entry)
             if stored[:_SUM] == checksum(stored[_SUM:]):
-                with open(self.library, "wb") as copy:
-                    copy.write(stored[_SUM:])
-                return True
-            if not self._compile():
+                write(self.library, stored[_SUM:])
+            elif self._compile():
+                built = read(self.library)
+                stored = checksum(built) + built
+                shared.truncate(0)
+                shared.write(stored)
+            else:
                 return False
-            built = read(self.library)
-            shared.truncate(0)
-            shared.write(checksum(built) + built)
+        write(self.library + SUM_SUFFIX, stored[:_SUM])
         return True
 
     def _compile(self) -> bool:
@@ -111,8 +112,7 @@ class Kernel:
             except BlockingIOError:
                 return False
             if not os.path.exists(header + ".gch"):
-                with open(header, "wb") as file:
-                    file.write(prefix)
+                write(header, prefix)
                 flags = [flag for flag in self.flags if not flag.startswith(("-l", "-L", "-Wl,", "-shared"))]
                 # Jittor's tuner compiles with -g, and a header made with it serves without it too.
                 if not succeeds(self.compiler, *flags, "-g", "-x", "c++-header", header, "-o", header + ".part"):
@@ -162,6 +162,11 @@ def succeeds(*command: str) -> bool:
 def read(path: str) -> bytes:
     with open(path, "rb") as file:
         return file.read()
+
+
+def write(path: str, data: bytes) -> None:
+    with open(path, "wb") as file:
+        file.write(data)
 
 
 def checksum(data: bytes) -> bytes:

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, Iterable
 
 from opfarm.worker.adapter import digest
+from opfarm.worker.jittor_compile import SUM_SUFFIX, checksum
 
 _ELF_HEADER = struct.Struct("<4s36xQ10xHH2x")  # the magic; where the section table starts, its entry size and count
 
@@ -56,14 +57,17 @@ class KernelCache:
 
 
 def discard_broken(binaries: Iterable[Path]) -> None:
-    """Jittor trusts what it once built for ever, and loading half a library crashes."""
+    """Jittor trusts what it once built for ever, and a damaged library would pass for a kernel's fault."""
     for binary in binaries:
-        if not _is_whole(binary):
+        data, record = binary.read_bytes(), Path(f"{binary}{SUM_SUFFIX}")
+        if not record.exists() and _is_whole(data):
+            record.write_bytes(checksum(data))
+        elif not record.exists() or record.read_bytes() != checksum(data):
             binary.unlink()
+            record.unlink(missing_ok=True)
 
 
-def _is_whole(library: Path) -> bool:
+def _is_whole(binary: bytes) -> bool:
     """Whether it reaches the end of its section table, which a linker puts last."""
-    with library.open("rb", buffering=0) as file:
-        magic, table, entry_size, count = _ELF_HEADER.unpack(file.read(_ELF_HEADER.size).ljust(_ELF_HEADER.size))
-        return bool(magic == b"\x7fELF" and file.seek(0, 2) >= table + entry_size * count)
+    magic, table, entry_size, count = _ELF_HEADER.unpack(binary[: _ELF_HEADER.size].ljust(_ELF_HEADER.size))
+    return bool(magic == b"\x7fELF" and len(binary) >= table + entry_size * count)

@@ -27,6 +27,7 @@ class Keeper:
         self.channel = Channel(requests, replies)
         self.watch = Watch()
         self.is_host = config["is_host"]
+        self.shipped_ops = [name for name in config["modules"] if name.startswith("opfarm.ops.")]
         hooks = importlib.import_module(config["hooks"]).HOOKS
         self.adapter = importlib.import_module(f"opfarm.worker.{config['framework']}_adapter").ADAPTER(config, hooks)
 
@@ -34,7 +35,9 @@ class Keeper:
         # Forking an imported framework makes a restart take milliseconds. A device's driver does not survive it.
         if self.is_host:
             self.adapter.load()
-        importlib.import_module("opfarm.suite")  # compiled from source, which each executor would do again
+        for name in self.shipped_ops:  # compiled from source, which each executor would do again
+            with contextlib.suppress(Exception):  # the cases of that file will report it
+                importlib.import_module(name)
         gc.freeze()  # or an executor's first collection would walk, and so copy, all of the framework's objects
         while True:
             self._supervise(spawn(self._execute))

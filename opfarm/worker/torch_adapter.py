@@ -25,6 +25,8 @@ class TorchAdapter(Adapter):
         )
         import torch
 
+        with contextlib.suppress(ImportError):  # autograd imports it, and SymPy, on first use: again at each restart
+            importlib.import_module("torch.fx.experimental.symbolic_shapes")
         self.torch: Any = torch
         self.compiler = compiler_version(os.environ.get("CXX", "g++"))
         try:

@@ -1,7 +1,6 @@
 """The real Jittor, in the usual cache: in another, its core would be built again."""
 
 import importlib.util
-import os
 from pathlib import Path
 
 import pytest
@@ -53,7 +52,22 @@ def test_the_users_own_cache_and_settings_are_untouched(farm):
 
 
 @pytest.mark.usefixtures("finished")
-@pytest.mark.parametrize("size", [0, 5000])
-def test_a_kernel_library_that_was_cut_short_heals(farm, size):
-    os.truncate((farm.folder / "library").read_text(), size)
+@pytest.mark.parametrize("damage", ["emptied", "cut short", "cut short while linking", "zeroed in the middle"])
+def test_a_damaged_kernel_library_heals(farm, damage):
+    library = Path((farm.folder / "library").read_text())
+    whole = library.read_bytes()
+    rest = bytes(4000) + whole[8000:] if "zeroed" in damage else b""
+    library.write_bytes(b"" if damage == "emptied" else whole[:4000] + rest)
+    if "linking" in damage:
+        library.with_suffix(".so.sum").unlink()
+    assert farm.run("own_kernel", framework="jittor").outcomes == {"own-kernel": "pass"}
+
+
+@pytest.mark.usefixtures("finished")
+def test_a_core_that_was_cut_short_heals(farm):
+    library = Path((farm.folder / "library").read_text())
+    (core,) = next(folder for folder in library.parents if folder.name == "kernels").parent.glob("jittor_core*.so")
+    start = core.read_bytes()[:5000]
+    core.unlink()  # another run may have it loaded
+    core.write_bytes(start)
     assert farm.run("own_kernel", framework="jittor").outcomes == {"own-kernel": "pass"}

@@ -1,0 +1,88 @@
+"""The script that stands in for Jittor's compile step, with the real g++ and headers that are quick to compile."""
+
+import ctypes
+import itertools
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from opfarm.worker import jittor_compile
+
+pytestmark = pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
+STOCK = """
+import os, subprocess, sys
+if "jittor_utils" not in sys.modules:
+    open(os.path.dirname(sys.argv[0]) + "/stock-runs", "a").write(".")
+else:
+    sys.argv.append("-DTUNED")
+assert subprocess.call([sys.argv[1].partition("=")[2], *sys.argv[2:]]) == 0
+"""
+
+
+class Compiles:
+    def __init__(self, folder):
+        self.folder, self.shared, self.numbers = folder, folder / "shared", itertools.count()
+        (folder / "var.h").write_text("#pragma once\nconst int from_var = 100;\n")
+        (folder / "extra.h").write_text("#pragma once\nconst int from_extra = 20;\n")
+        (folder / "asm_tuner.py").write_text(STOCK)
+        (folder / "stock-runs").touch()
+
+    def __call__(self, value, *headers, slot="0"):
+        """What the kernel returns, or the compiler's words."""
+        script, source = self.folder / slot / "compile.py", self.folder / f"k{next(self.numbers)}_op.cc"
+        script.parent.mkdir(exist_ok=True)
+        shutil.copy(jittor_compile.__file__, script)
+        includes = "".join(f'#include "{header}"\n' for header in headers)
+        source.write_text(f'#define JIT 1\n{includes}extern "C" int run() {{ return {value}\n; }}\n')
+        library = source.with_suffix(".so")
+        flags = ["-shared", "-fPIC", f"-I{self.folder}"]
+        command = [self.folder / "asm_tuner.py", "--cc_path=g++", source, *flags, "-o", library]
+        done = subprocess.run([sys.executable, "-SE", script, *command], capture_output=True, text=True)
+        return done.stderr if done.returncode else ctypes.CDLL(library).run()
+
+    @property
+    def stock_runs(self):
+        return len((self.folder / "stock-runs").read_text())
+
+    def precompile(self, *headers):
+        assert [self(f"from_var + {n}", *headers) for n in range(3)] == [100, 101, 102]
+        (header,) = self.shared.glob("*.gch")
+        return header
+
+
+@pytest.fixture
+def compiles(tmp_path):
+    return Compiles(tmp_path)
+
+
+def test_a_precompiled_header_hides_no_missing_include_and_the_error_is_the_stock_commands(compiles):
+    compiles.precompile("extra.h", "var.h")
+    assert (compiles("from_extra", "extra.h", "extra.h", "var.h"), compiles.stock_runs) == (20, 0)
+    assert "from_extra" in compiles("from_extra", "var.h")
+    assert compiles.stock_runs == 1
+
+
+@pytest.mark.parametrize("size", [0, 5000])
+def test_a_damaged_precompiled_header_is_made_again(compiles, size):
+    header = compiles.precompile("var.h")
+    os.truncate(header, size)
+    assert [compiles(number, "var.h") for number in range(5)] == list(range(5))
+    assert header.stat().st_size > size
+    assert compiles.stock_runs == 1
+
+
+def test_a_shared_kernel_is_believed_only_if_it_is_whole(compiles):
+    assert compiles(7) == 7
+    (entry,) = compiles.shared.iterdir()
+    whole = entry.read_bytes()
+    entry.write_bytes(whole[:-9] + b"\xff" + whole[-8:])
+    assert compiles(7, slot="1") == 7
+    assert not entry.read_bytes().startswith(whole[:-9] + b"\xff")
+
+
+def test_a_kernel_that_asks_for_it_goes_through_jittors_tuner(compiles):
+    assert compiles("TUNED // @begin") == 1
+    assert compiles.stock_runs == 0

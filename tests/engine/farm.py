@@ -55,7 +55,7 @@ class Farm:
         self.environ = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
         self.environ.update(SCRATCH=str(folder), XDG_CACHE_HOME=str(folder / "cache"), MACHINE=self.machine)
         if stand_in:
-            self.environ["PYTHONPATH"] = os.pathsep.join(map(str, (STAND_INS / stand_in, STAND_INS)))
+            self.environ["PYTHONPATH"] = os.pathsep.join(map(str, (STAND_INS / stand_in, STAND_INS, ROOT)))
             self.environ["PATH"] = f"{STAND_INS / 'bin'}{os.pathsep}{os.environ['PATH']}"
         self.environ.update(variables)
 

@@ -31,20 +31,29 @@ class Journal:
         folder.mkdir(parents=True, exist_ok=True)
         self.path = folder / f"{stamp_of(header.started)}-{os.urandom(2).hex()}{SUFFIX}"
         draft = self.path.with_suffix(".draft")
-        self._file = draft.open("xb")
-        fcntl.flock(self._file, fcntl.LOCK_EX)  # held for as long as this process lives
-        self._write(header_line(header) + json_line(list(planned)))
-        draft.replace(self.path)
+        self._file, self._unwritten = draft.open("xb", buffering=0), b""
+        try:
+            fcntl.flock(self._file, fcntl.LOCK_EX)  # held for as long as this process lives
+            self._write(header_line(header) + json_line(list(planned)))
+            draft.replace(self.path)
+        except OSError:
+            self._file.close()
+            draft.unlink()
+            raise
 
     def add(self, result: Result) -> None:
         self._write(json_line(result))
 
     def _write(self, data: bytes) -> None:
-        self._file.write(data)
-        self._file.flush()
+        """What a full disk refuses is kept for the next write, so that no line is torn."""
+        self._unwritten += data
+        while self._unwritten:
+            self._unwritten = self._unwritten[self._file.write(self._unwritten) :]
 
     def seal(self) -> tuple[Path, Run]:
+        """If this raises OSError, the journal stays: it reads as a run, and a later run seals it."""
         with self._file:
+            self._write(b"")
             return _seal(self.path, now())
 
 
@@ -78,6 +87,11 @@ def seal_abandoned(results: Path) -> None:
 
 def _seal(path: Path, finished: str | None) -> tuple[Path, Run]:
     run = read_journal(path, finished)
-    stored = write_run(run, path.with_suffix(""))
+    try:
+        stored = write_run(run, path.with_suffix(""))
+    except OSError:
+        for draft in path.parent.glob(f"{path.stem}-*.draft"):
+            draft.unlink()
+        raise
     path.unlink()
     return stored, run

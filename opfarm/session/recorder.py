@@ -1,16 +1,18 @@
 """The controller's part: it alone writes runs, one for each stack."""
 
+import contextlib
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from opfarm.runs.journal import Journal, seal_abandoned
+from opfarm.runs.journal import Journal, read_journal, seal_abandoned
 from opfarm.runs.privacy import Scrubber
 from opfarm.runs.run import Header, Run, now
+from opfarm.runs.runfile import DamagedRun
 from opfarm.runs.table import tally
 from opfarm.session.items import parse_node_id
 from opfarm.session.preflight import Bench
@@ -29,11 +31,14 @@ class Recorder:
         self.benches: Sequence[Bench] = ()
         self.stored: list[tuple[Path, Run]] = []
         self._journals: dict[str, Journal] = {}
+        self._running: pytest.Session | None = None
+        self._refusal = ""  # why the results folder took no more
         seal_abandoned(folder)
 
     def record_breakdown(self, stack: Stack, cause: str, log: str) -> None:
         header = replace(self._header(stack), setup_error=self.scrub(cause), setup_log=self._trimmed(log))
-        self.stored.append(Journal(self.folder, header, ()).seal())
+        with self._stopping_if_refused(f"\n{stack.title}: setup-error: {cause}"):
+            self._seal(Journal(self.folder, header, ()))
 
     def begin(self, node_ids: Iterable[str]) -> None:
         planned = defaultdict(list)
@@ -41,29 +46,32 @@ class Recorder:
             planned[bench_name].append(case)
         for bench in self.benches:
             if planned[bench.name] and bench.name not in self._journals:
-                self._journals[bench.name] = Journal(self.folder, self._header(bench.stack), planned[bench.name])
+                with self._stopping_if_refused():
+                    self._journals[bench.name] = Journal(self.folder, self._header(bench.stack), planned[bench.name])
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         self.begin(item.nodeid for item in session.items)
+        self._running = session
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if not (result := getattr(report, "farm_result", None)):
             return
         name = parse_node_id(report.nodeid)[1]
-        self._journals[name].add(
-            result._replace(
-                detail=self.scrub(result.detail)[:_DETAIL_CHARACTERS],
-                log=self._trimmed(result.log),
-                error=_two_digits(result.error),
-                allowance=_two_digits(result.allowance),
-            )
+        result = result._replace(
+            detail=self.scrub(result.detail)[:_DETAIL_CHARACTERS],
+            log=self._trimmed(result.log),
+            error=_two_digits(result.error),
+            allowance=_two_digits(result.allowance),
         )
+        with self._stopping_if_refused():
+            self._journals[name].add(result)
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         while self._journals:
-            self.stored.append(self._journals.pop(next(iter(self._journals))).seal())
-        if session.exitstatus == pytest.ExitCode.OK and not all(run.header.complete for _, run in self.stored):
+            self._seal(self._journals.pop(next(iter(self._journals))))
+        complete = not self._refusal and all(run.header.complete for _, run in self.stored)
+        if session.exitstatus == pytest.ExitCode.OK and not complete:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
@@ -74,11 +82,35 @@ class Recorder:
             state = f"setup-error: {header.setup_error}" if header.setup_error else tally(header.counts)
             remark = "" if header.complete or header.setup_error else " (incomplete)"
             terminalreporter.line(f"{header.stack.title}: {state}{remark}\n  stored in {path}")
+        if self._refusal:
+            terminalreporter.line(f"{self._refusal}\n  a journal reads as a run, and the next run there seals it")
 
     def as_stored(self, stack: Stack) -> Stack:
         """Build flags are recorded as versions, and their paths can hold names."""
         versions = {name: self.scrub(version, names="/" in version) for name, version in stack.versions.items()}
         return replace(stack, versions=versions)
+
+    @contextlib.contextmanager
+    def _stopping_if_refused(self, unstored: str = "") -> Iterator[None]:
+        """There is no point in running cases whose results cannot be kept."""
+        try:
+            yield
+        except OSError as error:
+            if not self._running:
+                raise pytest.UsageError(self._refused(error) + unstored) from error
+            self._running.shouldfail = self._refused(error) + unstored
+
+    def _refused(self, error: OSError) -> str:
+        return f"runs cannot be stored in {self.folder}: {error.strerror}"
+
+    def _seal(self, journal: Journal) -> None:
+        try:
+            self.stored.append(journal.seal())
+        except OSError as error:
+            self._refusal = self._refused(error)
+            with contextlib.suppress(DamagedRun):  # the folder itself may be gone
+                run = read_journal(journal.path)
+                self.stored.append((journal.path, replace(run, header=replace(run.header, complete=False))))
 
     def _header(self, stack: Stack) -> Header:
         return Header(self.as_stored(stack), self.runner, self.started)

@@ -15,6 +15,7 @@ from opfarm.worker import guard, wire
 
 _KEPT_OUTPUT = 64 << 10
 _PIPE_BYTES = 1 << 20
+_PREAMBLE_BYTES = 1 << 20  # what may come before the greeting
 _EXIT_SECONDS = 10
 
 
@@ -45,9 +46,11 @@ class Connection:
         self._allow(seconds)
         self._write(memoryview(parcel(f"{guard.__name__}.main", config).encode()))
         seen, byte = b"", memoryview(bytearray(1))
-        while seen != wire.GREETING:
+        for _ in range(_PREAMBLE_BYTES):
             self._fill(byte)
-            seen = (seen + byte)[-len(wire.GREETING) :]
+            if (seen := (seen + byte)[-len(wire.GREETING) :]) == wire.GREETING:
+                return
+        raise Lost("the worker printed without end before it started")
 
     def send(self, message: wire.Message, arrays: Sequence[Any], seconds: float) -> None:
         self._allow(seconds)
@@ -69,6 +72,8 @@ class Connection:
             self.process.wait(_EXIT_SECONDS)
         except subprocess.TimeoutExpired:
             self.process.kill()
+        if isinstance(self.process, subprocess.Popen) and self.process.returncode != 0:
+            guard.end_session(self.process.pid)  # a killed guard's compilers would go on writing to the cache
         self._drain()
         for pipe in self._pipes:
             pipe.close()

@@ -15,7 +15,8 @@ from pathlib import Path
 from typing import Any, Callable, Iterator
 
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
-_POLITE_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
+POLITE_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
+_PARENT, _SESSION = 1, 3
 libc = ctypes.CDLL(None)
 
 
@@ -26,6 +27,7 @@ def main(config: dict[str, Any]) -> None:
             os.environ[name] = value
     warnings.resetwarnings()  # PYTHONWARNINGS has been read by now, and could hide a fallback or raise a warning
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    _stay_nice()
     requests, replies = os.dup(0), os.dup(1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
@@ -46,6 +48,13 @@ def main(config: dict[str, Any]) -> None:
                 break
 
 
+def _stay_nice() -> None:
+    """Linux may share the processor out by session, and a new session does not inherit `nice`."""
+    if os.nice(0) > 0 and os.getsid(0) == os.getpid():
+        with contextlib.suppress(OSError):
+            Path("/proc/self/autogroup").write_text(str(os.nice(0)))
+
+
 @contextlib.contextmanager
 def guarding(work: Callable[[], None]) -> Iterator[int]:
     """Spawn `work`. No descendant of this process outlives the block, which a polite signal ends too."""
@@ -62,11 +71,11 @@ def exit_on_signals() -> None:
     """By SystemExit, and once, so that a second signal does not cut the cleaning up short."""
 
     def leave(*_: object) -> None:
-        for number in _POLITE_SIGNALS:
+        for number in POLITE_SIGNALS:
             signal.signal(number, signal.SIG_IGN)
         sys.exit(1)
 
-    for number in _POLITE_SIGNALS:
+    for number in POLITE_SIGNALS:
         signal.signal(number, leave)
 
 
@@ -98,11 +107,26 @@ def describe_exit(status: int) -> str:
     return f"exit status {os.WEXITSTATUS(status)}"
 
 
+def end_session(leader: int) -> None:
+    """Kill what a guard has left. No other process is given its id for as long as its session has a member."""
+    killed: set[str] = set()
+    while new := _kill_all(lambda stat: int(stat[_SESSION]) == leader) - killed:  # one may have forked meanwhile
+        killed |= new
+
+
 def _end_descendants() -> None:
     with contextlib.suppress(ChildProcessError):
         while True:
-            for stat in Path("/proc").glob("[0-9]*"):
-                with contextlib.suppress(OSError, IndexError):
-                    if int((stat / "stat").read_bytes().rpartition(b")")[2].split()[1]) == os.getpid():
-                        os.kill(int(stat.name), signal.SIGKILL)
+            _kill_all(lambda stat: int(stat[_PARENT]) == os.getpid())
             os.wait()
+
+
+def _kill_all(chosen: Callable[[list[bytes]], bool]) -> set[str]:
+    """Chosen by the fields that follow the name in /proc/PID/stat. Returns the ids."""
+    killed = set()
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError, IndexError):
+            if chosen((process / "stat").read_bytes().rpartition(b")")[2].split()):
+                os.kill(int(process.name), signal.SIGKILL)
+                killed.add(process.name)
+    return killed

@@ -1,17 +1,21 @@
 """One supervised worker on one card. Whatever becomes of it, the next request goes to one that has proved itself."""
 
+import itertools
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from opfarm.diagnosis import diagnose
+from opfarm.diagnosis.builtin.compilers import killed_compiler
 from opfarm.errors import SetupError
 from opfarm.stacks.device import device_kinds
 from opfarm.stacks.host import Host
 from opfarm.stacks.stack import Target
 from opfarm.supervisor.connection import Connection, Lost
 from opfarm.supervisor.memory import WORKER_BYTES
+from opfarm.supervisor.replies import check_ready, check_reply
 from opfarm.supervisor.shipment import modules_for
 from opfarm.worker.wire import Message
 
@@ -19,6 +23,8 @@ START_SECONDS = 3600  # a first import can build the whole framework
 PROOF_SECONDS = 600
 GRACE_SECONDS = 60  # the worker enforces a case's time limit itself; this is for when it cannot
 THREADS = "2"  # fixed, since the order of a parallel sum, and so its last bits, follow the thread count
+START_TRIES = 3
+_UNWRITABLE_CACHE = re.compile(r"\] ((?:Read-only file system|Permission denied): '[^'\n]*/(?:\.cache|opfarm)\b.*)")
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,7 @@ class Worker:
         self.observed: Message = {}
         self._connection: Connection | None = None
         self._proven = False
+        self._serials = itertools.count(1)
 
     def warm_up(self) -> None:
         """Have it load the framework, without waiting for that. If anything is wrong, `start` will say so."""
@@ -52,13 +59,14 @@ class Worker:
             self.close()
 
     def start(self) -> Connection:
-        """Make sure of a proven process, or raise SetupError. A start that merely broke off is tried once more."""
+        """Make sure of a proven process, or raise SetupError. A start that merely broke off is tried again."""
         if self._connection and self._proven:
             return self._connection
-        try:
-            return self._start()
-        except Lost:
-            self.close()  # Jittor, for one, exits after rebuilding its helpers and asks to be run again
+        for _ in range(START_TRIES - 1):
+            try:
+                return self._start()
+            except Lost:
+                self.close()  # Jittor, for one, exits after rebuilding its helpers and asks to be run again
         try:
             return self._start()
         except Lost as error:
@@ -68,7 +76,9 @@ class Worker:
 
     def _start(self) -> Connection:
         connection = self._connection or self._launch()
-        self.observed, _ = connection.receive(PROOF_SECONDS if self.observed else START_SECONDS)
+        ready, _ = connection.receive(PROOF_SECONDS if self.observed else START_SECONDS)
+        check_ready(ready)
+        self.observed = ready
         if (failure := self._proof_failure(connection)) is not None:
             self.close()
             raise failure
@@ -107,8 +117,12 @@ class Worker:
             raise
 
     def _exchange(self, connection: Connection, message: Message, arrays: Sequence[Any]) -> tuple[Message, list[Any]]:
+        message = {**message, "serial": next(self._serials)}
         connection.send(message, arrays, GRACE_SECONDS + message["seconds"])
         reply, outputs = connection.receive(GRACE_SECONDS + message["seconds"], message["memory"])
+        check_reply(message, reply, outputs)
+        if reply["end"] in ("raised", "crashed") and (line := killed_compiler(f"{reply['log']}\n{reply.get('error')}")):
+            raise Lost(f"the compiler was killed from outside, perhaps for want of memory: {line}")
         self._proven &= not reply.get("retired")
         return reply, outputs
 
@@ -140,6 +154,8 @@ class Worker:
 
 
 def _setup_error(log: str, fallback: str) -> SetupError:
+    if refusal := _UNWRITABLE_CACHE.search(log):
+        return SetupError(f"{refusal[1]}\nThe cache cannot be written. Set XDG_CACHE_HOME to a folder that can.", log)
     if diagnosis := diagnose(log):
         return SetupError(f"{diagnosis.cause}\n{diagnosis.advice}".strip(), log)
     lines = [line for line in log.splitlines() if line.strip() and " ended with " not in line]

@@ -50,11 +50,11 @@ class Executor:
         if request["do"] == "retire":
             return False
         work = self._prove if request["do"] == "prove" else partial(run_case, self.adapter, request, arrays)
-        with self.watch.case(request["seconds"], request["memory"]):
+        with self.watch.case(request):
             reply, outputs = answer(self.adapter, work)
         if self.watch.flooded:
             reply, outputs = {"end": "output"}, []
-        self.channel.send({**reply, "log": self.watch.log()}, outputs)
+        self.channel.send(self.watch.completed(reply), outputs)
         return True
 
     def _prove(self) -> Answer:

@@ -14,7 +14,7 @@ from typing import Any
 
 from opfarm.worker import wire
 from opfarm.worker.executor import Channel, Executor
-from opfarm.worker.guard import describe_exit, spawn
+from opfarm.worker.guard import POLITE_SIGNALS, describe_exit, spawn
 from opfarm.worker.watch import Watch
 
 _POLL_SECONDS = 0.005
@@ -63,9 +63,9 @@ class Keeper:
             time.sleep(_POLL_SECONDS)
         if self.watch.in_case:
             self.watch.clear()
-            killed = os.WIFSIGNALED(status) and os.WTERMSIG(status) == signal.SIGKILL
+            killed = os.WIFSIGNALED(status) and os.WTERMSIG(status) in (signal.SIGKILL, *POLITE_SIGNALS)
             end = limit or ("killed" if killed else "crashed")
-            self.channel.send({"end": end, "exit": describe_exit(status), "log": self.watch.log(), "retired": True})
+            self.channel.send(self.watch.completed({"end": end, "exit": describe_exit(status), "retired": True}))
         elif not (os.WIFEXITED(status) and os.WEXITSTATUS(status) == _RETIRED):
             # It may have died in the middle of a message, so the stream is of no more use.
             print(f"the framework's process ended with {describe_exit(status)}", file=sys.stderr, flush=True)

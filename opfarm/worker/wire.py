@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import re
 import struct
 from typing import Any, Callable, Dict, Sequence
 
@@ -13,6 +14,7 @@ GREETING = b"\nopfarm worker 1\n"  # what a launcher or a login script prints be
 _MAGIC = b"OPFM"
 _PREFIX = struct.Struct("<4sI")
 _HEADER_LIMIT = 1 << 29  # a header holds all that its case printed
+_NUMBERS = re.compile(r"[<>|][biuf]\d\d?")
 
 Message = Dict[str, Any]
 
@@ -37,9 +39,7 @@ def decode(fill: Callable[[memoryview], None], byte_limit: float = math.inf) -> 
     fill(memoryview(header))
     try:
         message = json.loads(header)
-        layouts = [(np.dtype(dtype), shape) for dtype, shape in message.pop("arrays")]
-        if any(dtype.kind not in "biuf" for dtype, _ in layouts):
-            raise ValueError("an array does not hold numbers")
+        layouts = [_layout(dtype, shape) for dtype, shape in message.pop("arrays")]
         if sum(dtype.itemsize * math.prod(shape) for dtype, shape in layouts) > byte_limit:
             raise ValueError("the arrays are too large")
         arrays = [np.empty(shape, dtype) for dtype, shape in layouts]
@@ -49,6 +49,14 @@ def decode(fill: Callable[[memoryview], None], byte_limit: float = math.inf) -> 
         if array.size:
             fill(_bytes(array))
     return message, arrays
+
+
+def _layout(dtype: str, shape: list[int]) -> tuple[Any, list[int]]:
+    if not _NUMBERS.fullmatch(dtype):
+        raise ValueError("an array does not hold numbers")
+    if not all(type(size) is int and size >= 0 for size in shape):
+        raise ValueError("an array has no shape")
+    return np.dtype(dtype), shape
 
 
 def _bytes(array: Any) -> memoryview:

@@ -1,9 +1,24 @@
 """GCC, Clang, MSVC, the device compilers built on them, and the linkers."""
 
+from opfarm.diagnosis.log import Log
 from opfarm.diagnosis.signature import Rank, Signature
 from opfarm.outcome import Outcome
 
 _AFTER_LINE_NUMBER = "|".join(rf"(?<=:\d{{{digits}}}: error: )" for digits in range(1, 6))
+_SENT = "Killed", "Terminated", "Interrupt", "Hangup"  # the signals that come from outside
+_KILLED = [
+    *(f"{name} signal terminated program" for name in _SENT),
+    *(rf"{name}\nTraceback" for name in _SENT),  # the shell's word, then the script that started it
+    f"internal compiler error: (?:{'|'.join(_SENT)})",
+    f"unable to execute command: (?:{'|'.join(_SENT)})",
+    r"terminated with signal (?:1|2|9|15)\b",
+    r"died due to signal (?:1|2|9|15)\b",
+    r"died with <Signals\.SIG(?:HUP|INT|KILL|TERM)",
+    # Jittor gives a wait status: the signal, a shell's 128 more, or a script's 256 less; or -1 after no output.
+    r"return (?:-1|1|2|9|15|33024|33280|35072|36608|61696|63232|65024|65280)\. This might be an overcommit",
+    # Where the shell is bash, it says nothing: the first words are those of the script that ran the compiler.
+    r'Traceback(?<![\s\S]{10}) \(most recent call last\):\n  File "[^"\n]{1,400}asm_tuner\.py"',
+]
 
 SIGNATURES = [
     Signature(
@@ -82,3 +97,9 @@ SIGNATURES = [
         rank=Rank.SYMPTOM,
     ),
 ]
+
+
+def killed_compiler(text: str) -> str | None:
+    """The line which shows that a build was stopped from outside, and so says nothing about its kernel."""
+    log = Log(text)
+    return next((log.line_at(match.start()) for pattern in _KILLED for match in log.matches(pattern)), None)

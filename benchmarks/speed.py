@@ -97,7 +97,23 @@ def jittor(folder: Path, seed: int, count: int) -> Rows:
     fresh["opfarm"] = farm.opfarm(*selection)
     farm.forget(".cache/opfarm/jittor/**/kernels", ".cache/opfarm/references")
     cold["opfarm"] = farm.opfarm(*selection)
+    compare_kernels(plain, farm)
     return {"Jittor, core built, no kernels": cold, "Jittor, fresh install": fresh}
+
+
+def compare_kernels(plain: Side, farm: Side) -> None:
+    """No aid may change the code under test."""
+
+    def machine_code(library: Path) -> bytes:
+        copy = plain.home / "sections"
+        subprocess.run(["objcopy", "-Obinary", "-j.text", "-j.rodata", library, copy], check=True)
+        return copy.read_bytes() or sys.exit(f"{library} has no code")
+
+    stock, aided = ({path.name: path for path in side.home.glob(".cache/**/jit/*.so")} for side in (plain, farm))
+    both = stock.keys() & aided.keys()
+    if changed := sorted(name for name in both if machine_code(stock[name]) != machine_code(aided[name])):
+        sys.exit("\n".join(["these kernels differ from the stock ones:", *changed]))
+    print(f"  {len(both)} of the baseline's {len(stock)} kernels were built by opfarm too, to the same machine code")
 
 
 def torch(folder: Path, seed: int, count: int) -> Rows:

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import gc
 import importlib.util
-import itertools
 import os
 import signal
 import site
@@ -18,7 +16,8 @@ from typing import Any, Callable
 from opfarm.worker.adapter import Adapter, Unengaged, compiler_version
 from opfarm.worker.guard import libc
 from opfarm.worker.hooks import Observed
-from opfarm.worker.jittor_kernels import KernelCache, discard_broken
+from opfarm.worker.jittor_binaries import sound_core
+from opfarm.worker.jittor_kernels import KernelCache
 
 DOWNLOAD_FLAGS = ("use_mkl", "use_cutt", "use_cutlass")
 _BUILD_FLAGS = ("cc_flags", "kernel_flags", "nvcc_flags", "debug", "enable_lto")
@@ -33,9 +32,7 @@ class JittorAdapter(Adapter):
         self.downloads = self.settings.pop("downloads", False)  # the other settings are the device's
         self.user_flags = {name: os.environ[name] for name in (*_BUILD_FLAGS, *RUN_FLAGS) if os.environ.get(name)}
         home = self._isolate()
-        with (home / "import.lock").open("w") as lock:
-            fcntl.lockf(lock, fcntl.LOCK_EX)  # or another worker's half-built files would look damaged
-            _heal_core(home)
+        with sound_core(home):
             import jittor
             import jittor_utils
 
@@ -135,14 +132,6 @@ class JittorAdapter(Adapter):
     def release(self) -> None:
         if self.jt.number_of_hold_vars():
             gc.collect(1)  # a variable left in a cycle would raise its error in the next case
-
-
-def _heal_core(home: Path) -> None:
-    for parent, folders, names in itertools.chain(*map(os.walk, home.glob(".cache/jittor/jt[0-9]*"))):
-        folders[:] = [name for name in folders if name not in ("kernels", "jit")]
-        discard_broken(Path(parent, name) for name in names if name.endswith((".so", ".o")))
-        if "data.md5" in names and not Path(parent, "data.o").exists():  # that file is built only if its sum is gone
-            Path(parent, "data.md5").unlink()
 
 
 ADAPTER = JittorAdapter

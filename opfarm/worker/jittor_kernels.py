@@ -6,15 +6,12 @@ import fcntl
 import itertools
 import shlex
 import shutil
-import struct
 import sys
 from pathlib import Path
-from typing import Any, Iterable
+from typing import Any
 
 from opfarm.worker.adapter import digest
-from opfarm.worker.jittor_compile import SUM_SUFFIX, checksum
-
-_ELF_HEADER = struct.Struct("<4s36xQ10xHH2x")  # the magic; where the section table starts, its entry size and count
+from opfarm.worker.jittor_binaries import discard_broken
 
 
 class KernelCache:
@@ -54,20 +51,3 @@ class KernelCache:
         self.jt.core.set_lock_path(str(self.slot / "jittor.lock"))
         if serial:
             flags.use_parallel_op_compiler = 0
-
-
-def discard_broken(binaries: Iterable[Path]) -> None:
-    """Jittor trusts what it once built for ever, and a damaged library would pass for a kernel's fault."""
-    for binary in binaries:
-        data, record = binary.read_bytes(), Path(f"{binary}{SUM_SUFFIX}")
-        if not record.exists() and _is_whole(data):
-            record.write_bytes(checksum(data))
-        elif not record.exists() or record.read_bytes() != checksum(data):
-            binary.unlink()
-            record.unlink(missing_ok=True)
-
-
-def _is_whole(binary: bytes) -> bool:
-    """Whether it reaches the end of its section table, which a linker puts last."""
-    magic, table, entry_size, count = _ELF_HEADER.unpack(binary[: _ELF_HEADER.size].ljust(_ELF_HEADER.size))
-    return bool(magic == b"\x7fELF" and len(binary) >= table + entry_size * count)

@@ -17,6 +17,7 @@ _ORDINARY_BYTES = GIB // 4
 _BYTES_PER_ELEMENT = 160  # float64 values and variances through a reference's steps
 _BYTES_PER_CHUNKED_ELEMENT = 40  # the inputs and results themselves, on both sides of the pipe
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_HERE = Host({})  # copying the environment would race with pytest, which changes it for each item
 _CGROUPS = {  # by controller, which version 2 leaves empty: its folder, the limit's file, and what counts against it
     "": ("/sys/fs/cgroup", "memory.max", "anon"),
     "memory": ("/sys/fs/cgroup/memory", "memory.limit_in_bytes", "total_rss"),
@@ -58,4 +59,4 @@ def reserved(size: int, host: Host) -> Iterator[bool]:
     cache_dir().mkdir(parents=True, exist_ok=True)
     with (cache_dir() / "large-case.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        yield size + GIB // 2 < min(available(Host()), available(host))
+        yield size + GIB // 2 < min(available(_HERE), available(host))

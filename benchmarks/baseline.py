@@ -34,6 +34,9 @@ class Plain(importlib.import_module(f"opfarm.worker.{FRAMEWORK}_adapter").ADAPTE
     def load(self):
         self.torch = self.jt = importlib.import_module(FRAMEWORK)
 
+    def run(self, call, arguments, mode, dtype):
+        return self._run_compiled(call, arguments) if mode == "graph" else super().run(call, arguments, mode, dtype)
+
     def prepare(self, input_bytes):
         pass
 

@@ -15,8 +15,8 @@ from typing import Any, Callable
 
 from opfarm.worker.adapter import Adapter, Unengaged, compiler_version
 from opfarm.worker.guard import libc
+from opfarm.worker.healing import sound_jittor_core
 from opfarm.worker.hooks import Observed
-from opfarm.worker.jittor_binaries import sound_core
 from opfarm.worker.jittor_kernels import KernelCache
 
 DOWNLOAD_FLAGS = ("use_mkl", "use_cutt", "use_cutlass")
@@ -32,7 +32,7 @@ class JittorAdapter(Adapter):
         self.downloads = self.settings.pop("downloads", False)  # the other settings are the device's
         self.user_flags = {name: os.environ[name] for name in (*_BUILD_FLAGS, *RUN_FLAGS) if os.environ.get(name)}
         home = self._isolate()
-        with sound_core(home):
+        with sound_jittor_core(home):
             import jittor
             import jittor_utils
 

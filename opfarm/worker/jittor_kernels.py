@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from opfarm.worker.adapter import digest
-from opfarm.worker.jittor_binaries import discard_broken
+from opfarm.worker.healing import discard_broken
 
 
 class KernelCache:

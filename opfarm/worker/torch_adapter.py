@@ -10,6 +10,7 @@ from importlib import metadata
 from typing import Any, Callable
 
 from opfarm.worker.adapter import Adapter, Unengaged, compiler_version
+from opfarm.worker.healing import sound_inductor_cache
 from opfarm.worker.hooks import Observed
 
 _MIB = 1 << 20
@@ -17,10 +18,10 @@ _MIB = 1 << 20
 
 class TorchAdapter(Adapter):
     def load(self) -> None:
-        cache = self.cache_folder(sys.prefix)
+        self.cache = self.cache_folder(sys.prefix)
         os.environ.update(
-            TORCHINDUCTOR_CACHE_DIR=str(cache / "inductor"),
-            TRITON_CACHE_DIR=str(cache / "triton"),
+            TORCHINDUCTOR_CACHE_DIR=str(self.cache / "inductor"),
+            TRITON_CACHE_DIR=str(self.cache / "triton"),
             TORCHINDUCTOR_COMPILE_THREADS="1",
         )
         import torch
@@ -60,7 +61,8 @@ class TorchAdapter(Adapter):
 
     def run(self, call: Callable[..., list[Any]], arguments: list[Any], mode: str, dtype: str) -> list[Any]:
         if mode == "graph":
-            return self._run_compiled(call, arguments)
+            with sound_inductor_cache(self.cache):
+                return self._run_compiled(call, arguments)
         if mode != "autocast":
             return call(*arguments)
         with self.torch.autocast(self.device, self.dtype(dtype)):

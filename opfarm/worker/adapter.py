@@ -5,12 +5,14 @@ from __future__ import annotations
 import hashlib
 import os
 import re
+import signal
 import subprocess
 from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any, Callable
 
 from opfarm.cache import cache_dir
+from opfarm.worker.guard import POLITE_SIGNALS
 from opfarm.worker.hooks import Hooks, Observed
 
 
@@ -94,8 +96,11 @@ def digest(*parts: object) -> str:
 
 def compiler_version(path: str) -> str | None:
     try:
-        output = subprocess.run([path, "--version"], capture_output=True, text=True, errors="replace").stdout
+        done = subprocess.run([path, "--version"], capture_output=True, text=True, errors="replace")
     except OSError:
         return None
+    if -done.returncode in (signal.SIGKILL, *POLITE_SIGNALS):
+        done.check_returncode()  # or the run would be filed under another stack
+    output = done.stdout
     version = re.search(r"\d+\.\d+\.\d+", re.sub(r"\(.*?\)", "", output))
     return version and f"{'clang' if 'clang' in output else 'gcc'}-{version.group()}"

@@ -18,6 +18,7 @@ from opfarm.worker.guard import libc
 from opfarm.worker.healing import sound_jittor_core
 from opfarm.worker.hooks import Observed
 from opfarm.worker.jittor_kernels import KernelCache
+from opfarm.worker.pools import exit_if_a_pool_breaks
 
 DOWNLOAD_FLAGS = ("use_mkl", "use_cutt", "use_cutlass")
 _BUILD_FLAGS = ("cc_flags", "kernel_flags", "nvcc_flags", "debug", "enable_lto")
@@ -32,7 +33,7 @@ class JittorAdapter(Adapter):
         self.downloads = self.settings.pop("downloads", False)  # the other settings are the device's
         self.user_flags = {name: os.environ[name] for name in (*_BUILD_FLAGS, *RUN_FLAGS) if os.environ.get(name)}
         home = self._isolate()
-        with sound_jittor_core(home):
+        with sound_jittor_core(home), exit_if_a_pool_breaks():
             import jittor
             import jittor_utils
 

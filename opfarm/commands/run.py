@@ -93,14 +93,14 @@ def run_suite(args: argparse.Namespace) -> tuple[int, list[Run]]:
         return USAGE_ERROR, []
     if witness.interrupted:
         raise KeyboardInterrupt  # pytest has stored the runs, and swallowed it
-    finished = status in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
+    finished = status in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED) and not witness.unstored
     return int(not (finished and witness.runs and all(run.header.complete for run in witness.runs))), witness.runs
 
 
 class _Witness:
     def __init__(self) -> None:
         self.runs: list[Run] = []
-        self.interrupted = False
+        self.interrupted = self.unstored = False
 
     def pytest_keyboard_interrupt(self, excinfo: Any) -> None:
         self.interrupted = excinfo.type is KeyboardInterrupt
@@ -108,6 +108,7 @@ class _Witness:
     def pytest_unconfigure(self, config: Any) -> None:
         if recorder := config.pluginmanager.get_plugin("opfarm-recorder"):
             self.runs = [run for _, run in recorder.stored]
+            self.unstored = bool(recorder.refusal)
 
 
 def _print_findings(runs: list[Run]) -> None:

@@ -32,7 +32,7 @@ class Recorder:
         self.stored: list[tuple[Path, Run]] = []
         self._journals: dict[str, Journal] = {}
         self._running: pytest.Session | None = None
-        self._refusal = ""  # why the results folder took no more
+        self.refusal = ""  # why the results folder took no more
         seal_abandoned(folder)
 
     def record_breakdown(self, stack: Stack, cause: str, log: str) -> None:
@@ -70,7 +70,7 @@ class Recorder:
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         while self._journals:
             self._seal(self._journals.pop(next(iter(self._journals))))
-        complete = not self._refusal and all(run.header.complete for _, run in self.stored)
+        complete = not self.refusal and all(run.header.complete for _, run in self.stored)
         if session.exitstatus == pytest.ExitCode.OK and not complete:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
@@ -82,8 +82,8 @@ class Recorder:
             state = f"setup-error: {header.setup_error}" if header.setup_error else tally(header.counts)
             remark = "" if header.complete or header.setup_error else " (incomplete)"
             terminalreporter.line(f"{header.stack.title}: {state}{remark}\n  stored in {path}")
-        if self._refusal:
-            terminalreporter.line(f"{self._refusal}\n  a journal reads as a run, and the next run there seals it")
+        if self.refusal:
+            terminalreporter.line(self.refusal)
 
     def as_stored(self, stack: Stack) -> Stack:
         """Build flags are recorded as versions, and their paths can hold names."""
@@ -107,10 +107,12 @@ class Recorder:
         try:
             self.stored.append(journal.seal())
         except OSError as error:
-            self._refusal = self._refused(error)
-            with contextlib.suppress(DamagedRun):  # the folder itself may be gone
+            self.refusal = f"{self._refused(error)}\n  a journal reads as a run, and the next run there seals it"
+            with contextlib.suppress(DamagedRun):
                 run = read_journal(journal.path)
                 self.stored.append((journal.path, replace(run, header=replace(run.header, complete=False))))
+        except DamagedRun as error:  # as when the folder was deleted during the run
+            self.refusal = f"a run was not stored, since {error}"
 
     def _header(self, stack: Stack) -> Header:
         return Header(self.as_stored(stack), self.runner, self.started)

@@ -1,9 +1,13 @@
 """Kills and garbage are the machine's doing, and never become a stack's verdict."""
 
+import shutil
+import subprocess
 import sys
 
 import pytest
-from farm import eventually, only
+from farm import OPFARM, eventually, only
+
+from opfarm.worker.guard import end_session
 
 ONCE = "compiler-killed compiler-terminated executor-terminated guard-killed empty-message stray-answer stray-crash"
 
@@ -42,3 +46,42 @@ def test_a_python_that_prints_without_end_is_a_setup_error(new_farm):
     python.chmod(0o755)
     (error,) = farm.run("faults", *only("right"), f"--python={python}").setup_errors
     assert "printed without end" in error
+
+
+def test_a_compiler_that_is_killed_while_it_gives_its_version_does_not_rename_the_stack(new_farm, finished):
+    farm = new_farm("mock_torch")
+    compiler = farm.folder / "compiler"
+    compiler.write_text('#!/bin/sh\nmkdir "$SCRATCH/asked" 2>/dev/null && kill -9 $$\nexec g++ "$@"\n')
+    compiler.chmod(0o755)
+    farm.environ["CXX"] = str(compiler)
+    assert farm.run("faults", *only("right")).header.stack == finished.header.stack
+
+
+def test_a_results_folder_that_is_deleted_during_the_run(new_farm):
+    farm = new_farm("mock_torch")
+    process = farm.start(farm.command([*OPFARM, "run"], "faults", *only("waiting")))
+    assert eventually((farm.folder / "running").exists)
+    shutil.rmtree(farm.results)
+    (farm.folder / "go").touch()
+    finished = farm.finish(process)
+    assert (finished.status, "Traceback" in finished.output) == (1, False)
+    assert "a run was not stored" in finished.output
+
+
+POOL = """
+import multiprocessing, signal
+from opfarm.worker.pools import exit_if_a_pool_breaks
+
+with exit_if_a_pool_breaks():
+    pool = multiprocessing.get_context("fork").Pool(2)
+    print(pool.map(abs, [-1]), flush=True)
+    pool.apply_async(signal.raise_signal, [signal.SIGTERM]).wait(120)
+"""
+
+
+def test_a_pool_that_loses_a_process_ends_the_start(tmp_path):
+    with (tmp_path / "output").open("w") as output:
+        process = subprocess.Popen([sys.executable, "-c", POOL], stdout=output, stderr=output, start_new_session=True)
+    status = process.wait()
+    end_session(process.pid)
+    assert (status, (tmp_path / "output").read_text()) == (1, "[1]\na process of the framework's build was killed\n")

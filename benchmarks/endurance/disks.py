@@ -36,7 +36,7 @@ def can_mount() -> bool:
 def small_disk(folder: Path, flags: str = "rw") -> Iterator[None]:
     """A tmpfs over the folder, with a copy of what it holds: Jittor builds again if its cache moves."""
     folder.mkdir(parents=True, exist_ok=True)
-    size = sum(path.lstat().st_size + BLOCK for path in folder.rglob("*")) + (256 << 20)
+    size = sum(path.lstat().st_size + BLOCK for path in folder.rglob("*")) + (192 << 20)
     beneath = os.open(folder, os.O_RDONLY)
     subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={size},{flags}", "tmpfs", folder], check=True)
     try:
@@ -50,8 +50,11 @@ def small_disk(folder: Path, flags: str = "rw") -> Iterator[None]:
 
 @contextlib.contextmanager
 def filled(folder: Path, blocks_left: int) -> Iterator[None]:
-    with (folder / "ballast").open("wb") as ballast:
-        os.posix_fallocate(ballast.fileno(), 0, shutil.disk_usage(folder).free - blocks_left * BLOCK)
+    with (folder / "ballast").open("wb", buffering=0) as ballast:
+        with contextlib.suppress(OSError):
+            while True:
+                ballast.write(bytes(1 << 20))
+        ballast.truncate(ballast.tell() - blocks_left * BLOCK)
     yield
     (folder / "ballast").unlink()
 

@@ -19,7 +19,8 @@ from opfarm.stacks.stack import Unavailable
 USAGE_ERROR = 2
 
 _FINDINGS_SHOWN = 10
-_UNUSED_PLUGINS = "cacheprovider", "logging", "tmpdir", "unraisableexception", "threadexception"  # each costs per case
+# Each of pytest's plugins adds to every case.
+_UNUSED_PLUGINS = "cacheprovider capture logging skipping threadexception tmpdir unraisableexception warnings"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -77,9 +78,9 @@ def run_suite(args: argparse.Namespace) -> tuple[int, list[Run]]:
     import pytest
 
     arguments = ["-c", os.devnull, f"--rootdir={SUITE.parent}", "--noconftest"]
-    arguments += [f"-pno:{plugin}" for plugin in _UNUSED_PLUGINS]
+    arguments += [f"-pno:{plugin}" for plugin in _UNUSED_PLUGINS.split()]
     arguments += ["-p", "xdist.plugin", "-p", options.__name__, "-p", "opfarm.session.plugin", "--assert=plain"]
-    arguments += ["-q", "--tb=no", "-rN", "--capture=sys", "-m", args.device or "", str(SUITE)]
+    arguments += ["-q", "--tb=no", "-rN", "-m", args.device or "", str(SUITE)]
     arguments += [str(folder.resolve()) for folder in args.farm_ops]
     arguments += [f"--numprocesses={args.workers}"] if args.workers else []
     for name, given in vars(args).items():

@@ -19,7 +19,8 @@ from opfarm.session.stations import Station
 from opfarm.supervisor.examiner import OutOfOrder
 from opfarm.verdict.judge import Verdict
 
-_UNREPORTED = 8  # how far each station may get ahead of the record
+_GATHER_SECONDS = 0.01  # reporting a few cases at a time is cheaper than waking for each
+_UNREPORTED = 32  # how far each station may get ahead of the record
 _STOP_SECONDS = 15
 
 
@@ -84,6 +85,8 @@ class Crew:
 
     def _finished(self) -> Iterator[CaseItem]:
         while self._running:
+            if self._events.empty():
+                time.sleep(_GATHER_SECONDS)
             event = self._events.get()
             if event is None:
                 self._running -= 1

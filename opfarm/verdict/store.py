@@ -18,10 +18,10 @@ from opfarm.cases.fingerprint import fingerprint
 from opfarm.verdict.expectation import Expectation, Expected, Made, precision_of
 from opfarm.worker import wire
 
-BUDGET_BYTES = 3 << 30
+BUDGET_BYTES = 6 << 30  # the default tier at two precisions
 _SPARE_BYTES = 4 << 30  # of the disk, left for results and kernels
 _LARGEST_BYTES = 64 << 20
-_WORTH_SECONDS, _WORTH_SECONDS_PER_BYTE = 5e-4, 1.5e-9  # what reading it from a disk would take
+_WORTH_SECONDS, _WORTH_SECONDS_PER_BYTE = 3e-4, 1e-9  # what reading it from a disk would take
 _SOURCES = [SUITE, *(Path(__file__).parents[1] / name for name in ("reference", "suite", "cases", "verdict"))]
 
 

@@ -10,7 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
-TRIALS = ("together", "build", "kills", "disks", "noise", "repeats", "growth")
+TRIALS = ("together", "kills", "disks", "noise", "repeats", "growth")
 FRAMEWORKS = ("torch", "jittor")
 
 
@@ -21,7 +21,9 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--framework", choices=FRAMEWORKS, help="default: both, and Jittor for the kills")
     parser.add_argument("--cache", type=Path, metavar="DIR", help="an XDG_CACHE_HOME to keep; default: an empty one")
     parser.add_argument("--kills", type=int, default=200, metavar="N", help="default: 200")
-    parser.add_argument("--build-kills", type=int, default=6, metavar="N", help="more, while Jittor builds its core")
+    parser.add_argument(
+        "--build-kills", type=int, default=8, metavar="N", help="while Jittor builds its core; default: 8"
+    )
     parser.add_argument("--repeats", type=int, default=20, metavar="N", help="of the quick tier; default: 20")
     parser.add_argument("--op", action="append", default=[], metavar="NAME", help="repeat only this op's quick tier")
     parser.add_argument("--cases", type=int, default=4000, metavar="N", help="of the one long run; default: 4000")

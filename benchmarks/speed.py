@@ -36,8 +36,8 @@ class Side:
 
     def __init__(self, home: Path, framework: str, cases: list[str], **variables: str) -> None:
         self.home, self.framework, self.cases = home, framework, cases
-        home.mkdir(parents=True)
-        own = {"HOME": home, "XDG_CACHE_HOME": home / ".cache", "TORCHINDUCTOR_CACHE_DIR": home / "inductor"}
+        (home / "tmp").mkdir(parents=True)
+        own = {"HOME": home, "XDG_CACHE_HOME": home / ".cache", "TMPDIR": home / "tmp"}
         self.environ = {**os.environ, **{name: str(path) for name, path in own.items()}, **variables}
 
     def python(self, label: str, *arguments: str) -> tuple[float, str]:
@@ -111,6 +111,8 @@ def compare_kernels(plain: Side, farm: Side) -> None:
 
     stock, aided = ({path.name: path for path in side.home.glob(".cache/**/jit/*.so")} for side in (plain, farm))
     both = stock.keys() & aided.keys()
+    if len(both) < len(stock) / 2:
+        sys.exit(f"only {len(both)} of the baseline's {len(stock)} kernels can be compared")
     if changed := sorted(name for name in both if machine_code(stock[name]) != machine_code(aided[name])):
         sys.exit("\n".join(["these kernels differ from the stock ones:", *changed]))
     print(f"  {len(both)} of the baseline's {len(stock)} kernels were built by opfarm too, to the same machine code")

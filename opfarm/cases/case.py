@@ -43,6 +43,10 @@ class Case:
         return f"{self.op.name}/{self.sample.name}/{self.dtype}/{self.mode}"
 
     @property
+    def is_shipped(self) -> bool:
+        return self.op.module.startswith("opfarm.ops.")
+
+    @property
     def tier(self) -> str:
         tier = "quick" if self.sample is self.op.samples[0] else self.sample.tier
         costly = self.mode == "graph" or (self.mode == "backward" and self.dtype in HALVES)  # in kernels to compile

@@ -21,7 +21,7 @@ from opfarm.verdict.judge import Verdict
 
 _GATHER_SECONDS = 0.01  # reporting a few cases at a time is cheaper than waking for each
 _UNREPORTED = 32  # how far each station may get ahead of the record
-_STOP_SECONDS = 15
+_STOP_SECONDS = 2.5  # a thread that waits for its worker notices within two
 
 
 class Backlog:
@@ -77,9 +77,10 @@ class Crew:
     def dismiss(self) -> None:
         """Cases under way are dropped."""
         self._dismissed = True
+        deadline = time.monotonic() + _STOP_SECONDS
         with contextlib.suppress(queue.Empty):
             while self._running:
-                self._running -= self._events.get(timeout=_STOP_SECONDS) is None
+                self._running -= self._events.get(timeout=max(0, deadline - time.monotonic())) is None
         for station in self.stations:
             station.close()
 

@@ -4,8 +4,9 @@ import gc
 import os
 import random
 from collections import defaultdict
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from contextlib import closing
+from itertools import zip_longest
 from pathlib import Path
 
 import pytest
@@ -16,7 +17,7 @@ from opfarm.errors import SetupError, UsageError
 from opfarm.runs.privacy import Scrubber
 from opfarm.runs.table import printable
 from opfarm.session.crew import Crew
-from opfarm.session.items import CaseItem, OpFile, SetupItem
+from opfarm.session.items import CaseItem, OpFile, SetupItem, cases_on
 from opfarm.session.plan import Plan
 from opfarm.session.preflight import Bench, Preflight
 from opfarm.session.recorder import Recorder
@@ -115,28 +116,34 @@ class Farm:
         gc.freeze()  # the items live to the end, and every full collection would walk them
         memory.keep_freed_blocks()
         with closing(self._ready(session.items)) as items:
-            for item in items:
-                self.config.hook.pytest_runtest_protocol(item=item, nextitem=None)
+            for item, following in items:
+                self.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
                 if session.shouldfail:
                     raise session.Failed(session.shouldfail)
                 if session.shouldstop:
                     raise session.Interrupted(session.shouldstop)
         return True
 
-    def _ready(self, items: list[pytest.Item]) -> Generator[pytest.Item]:
-        """Stack by stack, so that no two share a card; then whatever is not a case."""
+    def _ready(self, items: list[pytest.Item]) -> Generator[tuple[pytest.Item, pytest.Item | None]]:
+        """Stack by stack, so that no two share a card; then whatever is no case. Each with the next, if it is known."""
         for bench in self.preflight.benches:
-            yield from self._examined(bench, [x for x in items if isinstance(x, CaseItem) and x.bench is bench])
-        yield from (item for item in items if not isinstance(item, CaseItem))
+            with closing(self._examined(bench, cases_on(bench, items))) as own:
+                yield from ((item, None) for item in own)
+        others = [item for item in items if not isinstance(item, CaseItem)]
+        yield from zip_longest(others, others[1:])
 
-    def _examined(self, bench: Bench, items: list[CaseItem]) -> Iterator[CaseItem]:
+    def _examined(self, bench: Bench, items: list[CaseItem]) -> Generator[CaseItem]:
         def record(error: SetupError) -> None:
             self.recorder.record_breakdown(bench.stack, str(error), error.log)
 
         crew = Crew(bench.stations, record)
         try:
             with threadpool_limits(1 if len(bench.stations) > 1 else None):  # every core may have a worker already
-                yield from crew.work(items)
+                yield from crew.work([item for item in items if not item.may_be_skipped])
+                for item in items:
+                    if item.may_be_skipped:
+                        item.examine = lambda item: list(crew.work([item]))
+                        yield item
         finally:
             crew.dismiss()
 

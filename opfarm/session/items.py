@@ -1,7 +1,8 @@
 """Cases as pytest items."""
 
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -53,8 +54,16 @@ class CaseItem(_Item):
     bench: Bench
     result: Result | None = None
     seconds = 0.0
+    examine: Callable[["CaseItem"], object] | None = None  # if that waits for pytest's word
+
+    @cached_property
+    def may_be_skipped(self) -> bool:
+        marks = (mark.name in ("skip", "skipif") or not mark.kwargs.get("run", True) for mark in self.iter_markers())
+        return bool(self.config.getoption("setuponly", False)) or any(marks)
 
     def runtest(self) -> None:
+        if self.examine:
+            self.examine(self)
         result, stack = self.result, self.bench.stack
         assert result
         if result.is_finding or result.is_interrupted:
@@ -65,6 +74,10 @@ class CaseItem(_Item):
     def _rerun_command(self) -> str:
         folders = [f"--ops={folder.resolve()}" for folder in self.config.option.farm_ops]
         return shlex.join(["opfarm", "run", *self.bench.target.options(), *folders, f"--case={self.case.id}"])
+
+
+def cases_on(bench: Bench, items: Sequence[pytest.Item]) -> list[CaseItem]:
+    return [item for item in items if isinstance(item, CaseItem) and item.bench is bench]
 
 
 class SetupItem(_Item):

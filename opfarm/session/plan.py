@@ -20,6 +20,7 @@ from opfarm.stacks.declared import Declared, load_declared, named
 from opfarm.stacks.device import DeviceKind, device_kinds
 from opfarm.stacks.host import Host
 from opfarm.stacks.launcher import DEFAULT_PYTHON, launcher_words
+from opfarm.stacks.lease import touch_environment_of
 from opfarm.stacks.python import FRAMEWORKS, inspect_python
 from opfarm.stacks.stack import DOWNLOADS, SWITCH, Target, activated, is_module_command
 from opfarm.supervisor import memory
@@ -149,6 +150,7 @@ class Plan:
         found = shutil.which(os.path.join(given, "bin", "python")) or shutil.which(given, path=host.environ.get("PATH"))
         if not found:
             raise UsageError(f"--python {given}: there is no such program")
+        touch_environment_of(os.path.abspath(found))
         return os.path.abspath(found)  # not resolved: a virtual environment's python is a link out of it
 
     def _settings(self, kind: DeviceKind, framework: str) -> dict[str, bool]:

@@ -69,13 +69,14 @@ class Preflight:
                 for worker in self.workers:
                     if worker.seat.target is subject.target:
                         worker.close()
+        if report := prune_daily():  # now that all which this run needs has been touched
+            self.say(report)
 
     def close(self) -> None:
         for worker in self.workers:
             worker.close()
         self._locks.release()
         self.references.trim()
-        prune_daily()
 
     def _compiling(self, subject: Subject, wanted: int) -> Bench | None:
         target = subject.target

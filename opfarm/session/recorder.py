@@ -1,9 +1,8 @@
-"""The controller's part: it alone writes runs, one for each stack."""
+"""Writing a session's results as they come, into one run for each stack."""
 
 import contextlib
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from opfarm.runs.privacy import Scrubber
 from opfarm.runs.run import Header, Run, now
 from opfarm.runs.runfile import DamagedRun
 from opfarm.runs.table import tally
-from opfarm.session.items import parse_node_id
+from opfarm.session.items import cases_on, parse_node_id
 from opfarm.session.preflight import Bench
 from opfarm.stacks.stack import Stack
 
@@ -40,17 +39,11 @@ class Recorder:
         with self._stopping_if_refused(f"\n{stack.title}: setup-error: {cause}"):
             self._seal(Journal(self.folder, header, ()))
 
-    def begin(self, node_ids: Iterable[str]) -> None:
-        planned = defaultdict(list)
-        for case, bench_name in map(parse_node_id, node_ids):
-            planned[bench_name].append(case)
-        for bench in self.benches:
-            if planned[bench.name] and bench.name not in self._journals:
-                with self._stopping_if_refused():
-                    self._journals[bench.name] = Journal(self.folder, self._header(bench.stack), planned[bench.name])
-
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        self.begin(item.nodeid for item in session.items)
+        for bench in self.benches:
+            if planned := [item.case.id for item in cases_on(bench, session.items)]:
+                with self._stopping_if_refused():
+                    self._journals[bench.name] = Journal(self.folder, self._header(bench.stack), planned)
         self._running = session
 
     @pytest.hookimpl(tryfirst=True)

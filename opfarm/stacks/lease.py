@@ -22,6 +22,14 @@ def take_lease() -> None:
         atexit.register(Path(path).unlink, missing_ok=True)
 
 
+def touch_environment_of(python: str) -> None:
+    """One of the cache's may be named by its path, and not as a stack."""
+    for folder in Path(python).parents:
+        with contextlib.suppress(OSError):
+            if folder.parent.samefile(cache_dir() / "environments"):
+                os.utime(folder)
+
+
 @contextlib.contextmanager
 def oldest_lease() -> Iterator[float]:
     """When the oldest live run started. No other run starts within the block."""

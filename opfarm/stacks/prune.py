@@ -22,15 +22,20 @@ _DAY_SECONDS = 24 * 3600
 _LONGEST_JOB_SECONDS = 25 * 3600  # `hours` is below 24
 
 
-def prune_daily() -> None:
-    """For machines that have no nightly job to do it."""
+def prune_daily() -> str:
+    """For machines that have no nightly job to do it. Says what was deleted, if anything."""
     path = cache_dir() / _BUDGET_FILE
-    with contextlib.suppress(OSError):
+    try:
         if not path.exists():
             path.write_text(f"{BUDGET_GIB}\n")
         elif time.time() - path.stat().st_mtime > _DAY_SECONDS:
-            number = re.search(rb"\d+(\.\d+)?", path.read_bytes())
-            prune(float(number[0]) if number else BUDGET_GIB)
+            text = path.read_text(encoding="utf-8-sig", errors="replace")
+            if not (number := re.fullmatch(r"\s*([0-9]{1,9}(\.[0-9]+)?)\s*(gib)?\s*", text, re.I)):
+                return f"the caches are not pruned, since {path} does not hold a number of GiB, such as 50"
+            return prune(float(number[1])).rpartition("\n")[0]
+    except OSError:  # a cache that cannot be written does not grow either
+        pass
+    return ""
 
 
 def prune(budget_gib: float, is_dry: bool = False) -> str:

@@ -1,6 +1,8 @@
 """What a case should return: the reference's values, and each element's allowance."""
 
+import contextlib
 import math
+import threading
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -14,6 +16,7 @@ from opfarm.reference.rounding import PRECISION, SIGMAS, Precision, step_varianc
 
 CHUNK_ELEMENTS = 1 << 21
 MEDIAN_SAMPLE = 4096
+_ONE_AT_A_TIME = threading.Lock()  # a user's reference may use global state, such as NumPy's seed
 
 
 class Expected(NamedTuple):
@@ -87,7 +90,7 @@ class Expectation:
         try:
             with np.errstate(all="ignore"):
                 inputs = {name: self._estimate(operand) for name, operand in operands.items()}
-                result = self.case.op.reference(**{**self.case.arguments, **inputs})
+                result = self._reference(inputs)
                 outputs = list(result) if isinstance(result, tuple | list) else [result]
                 if self.case.mode != "backward":
                     return {f"output {i}" if len(outputs) > 1 else "output": x for i, x in enumerate(outputs)}
@@ -103,6 +106,10 @@ class Expectation:
         finally:
             PRECISION.reset(token)
 
+    def _reference(self, inputs: Mapping[str, Array]) -> Array:
+        with contextlib.nullcontext() if self.case.is_shipped else _ONE_AT_A_TIME:
+            return self.case.op.reference(**{**self.case.arguments, **inputs})
+
     def _estimate(self, operand: Operand) -> Array:
         if operand.dtype not in FORMATS:
             return operand.values
@@ -116,7 +123,7 @@ class Expectation:
         name, axis = next(iter(chunks.inputs.items()))
         self._length = self.operands[name].values.shape[axis]
         thin = {name: operand._replace(differentiable=False) for name, operand in self._cut(slice(1)).items()}
-        output = self.case.op.reference(**{**self.case.arguments, **{k: self._estimate(x) for k, x in thin.items()}})
+        output = self._reference({name: self._estimate(operand) for name, operand in thin.items()})
         shape = list(output.shape)
         shape[chunks.output] = self._length
         self._shape = tuple(shape)

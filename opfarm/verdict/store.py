@@ -35,7 +35,7 @@ class ReferenceStore:
         self._written = 0
 
     def expectation(self, case: Case, declared: Mapping[str, int]) -> Expectation:
-        if case.sample.chunks or not case.op.module.startswith("opfarm.ops."):
+        if case.sample.chunks or not case.is_shipped:
             return Expectation(case, declared)
         key = f"{self._edition} {case.id} {fingerprint(case, None)} {precision_of(case, declared)}".encode()
         path = f"{self.folder}/{xxh3_128(key).hexdigest()}"

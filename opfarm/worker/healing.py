@@ -14,6 +14,8 @@ from opfarm.worker.adapter import digest
 from opfarm.worker.jittor_compile import SUM_SUFFIX, checksum
 
 _ELF_HEADER = struct.Struct("<4s36xQ10xHH2x")  # the magic; where the section table starts, its entry size and count
+_INDUCTOR_FILES = ".so", ".cubin", ".cpp", ".h", ".gch", ".py"
+_found_sound: set[tuple[Path, int, int]] = set()  # by this process: a precompiled header is slow to read
 
 
 @contextlib.contextmanager
@@ -39,9 +41,13 @@ def sound_inductor_cache(cache: Path) -> Iterator[None]:
         (cache / "sums").mkdir(exist_ok=True)  # apart, since PyTorch reads and removes whole folders
         damaged = 0
         for parent, _, names in os.walk(cache):
-            for path in (Path(parent, name) for name in names if name.endswith((".so", ".cubin", ".cpp", ".py"))):
+            for path in (Path(parent, name) for name in names if name.endswith(_INDUCTOR_FILES)):
                 with contextlib.suppress(FileNotFoundError):  # another worker's scratch file
-                    damaged += not _is_sound(path, cache / "sums" / digest(path))
+                    stamp = path, path.stat().st_size, path.stat().st_mtime_ns
+                    if stamp in _found_sound or _is_sound(path, cache / "sums" / digest(path)):
+                        _found_sound.add(stamp)
+                    else:
+                        damaged += 1
         return not damaged
 
     with (cache / "compile.lock").open("a+") as lock:
@@ -69,16 +75,18 @@ def _is_sound(path: Path, record: Path) -> bool:
     data = path.read_bytes()
     if record.exists():
         return record.read_bytes() == checksum(data)
-    if path.suffix in (".so", ".o") and not _is_whole(data):
+    if not _is_whole(path.suffix, data):
         return False
     record.write_bytes(checksum(data))
     return True
 
 
-def _is_whole(binary: bytes) -> bool:
-    """Whether it reaches the end of its section table, which a linker puts last."""
-    magic, table, entry_size, count = _ELF_HEADER.unpack(binary[: _ELF_HEADER.size].ljust(_ELF_HEADER.size))
-    return bool(magic == b"\x7fELF" and len(binary) >= table + entry_size * count)
+def _is_whole(suffix: str, data: bytes) -> bool:
+    """A linker writes the section table last, and a compiler a precompiled header's magic."""
+    if suffix in (".so", ".o"):
+        magic, table, entry_size, count = _ELF_HEADER.unpack(data[: _ELF_HEADER.size].ljust(_ELF_HEADER.size))
+        return bool(magic == b"\x7fELF" and len(data) >= table + entry_size * count)
+    return suffix != ".gch" or data.startswith((b"gpch", b"CPCH"))
 
 
 def _record_of(binary: Path) -> Path:

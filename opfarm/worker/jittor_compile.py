@@ -1,8 +1,8 @@
 """A script that Jittor runs in place of its own compile step, for each CPU kernel.
 
 It shares kernels between workers and precompiles the headers that a kernel starts with. Whenever that does not
-yield a library, Jittor's own step runs unchanged, so every compile error is the stock command's. A worker that meets
-the same source again, in the same run, is given that command's error again.
+yield a library, Jittor's own step runs unchanged, so every compile error is the stock command's. Once that
+command has twice refused a source in the same words, the worker is given them again for the rest of its run.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from types import SimpleNamespace
 
 SLOT = os.path.dirname(os.path.abspath(sys.argv[0]))
 SHARED = os.path.join(os.path.dirname(SLOT), "shared")
-ERRORS = os.path.join(SLOT, "errors")  # emptied when a worker starts
+NOTES = os.path.join(SLOT, "notes")  # emptied when a worker starts
 PASSING_TROUBLE = (b"fatal error", b"internal compiler error", b"ld returned", b"No space", b"allocate memory")
 # How a prefix of a kernel ends, and after how many uses precompiling it pays. The first has brought in most of the STL.
 PREFIXES = (((b'"var.h"', b'_op.h"'), 3), ((b'/op_register.h"',), 20))
@@ -31,12 +31,13 @@ def main(script: str, *command: str) -> None:
         os.execv(sys.executable, stock)
     compiler, source, *flags, _, library = command
     kernel = Kernel(script, compiler.partition("=")[2], source, flags, library)
-    error = os.path.join(ERRORS, kernel.name)
+    os.makedirs(NOTES, exist_ok=True)
+    error = os.path.join(NOTES, kernel.name)
     if os.path.exists(error):
         sys.stderr.buffer.write(read(error))
         sys.exit(1)
     with contextlib.suppress(OSError):
-        if kernel.build():
+        if not os.path.exists(error + ".once") and kernel.build():
             return
     status = run_stock(stock, error)
     if kernel.header and not status:  # the precompiled header was at fault
@@ -50,9 +51,10 @@ def run_stock(command: list[str], error: str) -> int:
     done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
     sys.stderr.buffer.write(done.stdout)
     if done.returncode == 1 and b"error: " in done.stdout and not any(text in done.stdout for text in PASSING_TROUBLE):
-        os.makedirs(ERRORS, exist_ok=True)
-        write(error + ".part", done.stdout)
-        os.replace(error + ".part", error)
+        if os.path.exists(error + ".once") and read(error + ".once") == done.stdout:
+            os.replace(error + ".once", error)
+        else:
+            write(error + ".once", done.stdout)
     return done.returncode
 
 
@@ -98,7 +100,7 @@ class Kernel:
             count = next((i for i, line in enumerate(directives, 1) if line.endswith(endings)), 0)
             prefix = b"".join(line + b"\n" for line in directives[:count])
             header = os.path.join(SHARED, name_for(prefix, self.flags) + ".h")
-            if prefix and (os.path.exists(header + ".gch") or self._precompile(header, prefix, uses)):
+            if prefix and (is_sound(header + ".gch") or self._precompile(header, prefix, uses)):
                 return header
         return ""
 
@@ -118,8 +120,24 @@ class Kernel:
                 if not succeeds(self.compiler, *flags, "-g", "-x", "c++-header", header, "-o", header + ".part"):
                     uses.truncate(0)
                     return False
+                write(header + ".gch" + SUM_SUFFIX, checksum(read(header + ".part")))
                 os.replace(header + ".part", header + ".gch")
         return True
+
+
+def is_sound(precompiled: str) -> bool:
+    """The compiler would take a flipped bit for the source. Each worker checks once, and deletes a damaged one."""
+    note = os.path.join(NOTES, os.path.basename(precompiled))
+    if not os.path.exists(precompiled):
+        return False
+    if not os.path.exists(note):
+        if not os.path.exists(precompiled + SUM_SUFFIX) or read(precompiled + SUM_SUFFIX) != checksum(
+            read(precompiled)
+        ):
+            remove(precompiled)
+            return False
+        write(note, b"")
+    return True
 
 
 def leading_directives(code: bytes) -> list[bytes]:

@@ -23,7 +23,7 @@ class KernelCache:
         # Whatever would make Jittor relink a kernel leads to another folder: a kill during a relink does lasting harm.
         self.root = core / "kernels" / digest(jt.flags.cc_flags, jt.flags.nvcc_flags, stamps)
         self.slot = self._claim_slot(digest(compile_script))
-        shutil.rmtree(self.slot / "errors", ignore_errors=True)
+        shutil.rmtree(self.slot / "notes", ignore_errors=True)
         discard_broken(self.slot.glob("jit/*.so"))
         (self.slot / "compile.py").write_text(compile_script, encoding="utf-8")
         (self.slot / "jittor.lock").touch()

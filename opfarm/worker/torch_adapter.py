@@ -61,6 +61,7 @@ class TorchAdapter(Adapter):
 
     def run(self, call: Callable[..., list[Any]], arguments: list[Any], mode: str, dtype: str) -> list[Any]:
         if mode == "graph":
+            self._keep_headers_in_cache()
             with sound_inductor_cache(self.cache):
                 return self._run_compiled(call, arguments)
         if mode != "autocast":
@@ -70,6 +71,13 @@ class TorchAdapter(Adapter):
         if outputs[0].dtype == self.torch.float32:
             raise Unengaged(f"autocast to {dtype} did not engage: the output is float32")
         return outputs
+
+    def _keep_headers_in_cache(self) -> None:
+        """Inductor precompiles them into TMPDIR, wherever its cache is, and shares them with the user's own work."""
+        with contextlib.suppress(ImportError):
+            folder = self.cache / "headers"
+            settings = {"_HEADER_DIR": str(folder), "_HEADER_LOCK_DIR": str(folder / "locks")}
+            vars(importlib.import_module("torch._inductor.codecache")).update(settings)
 
     def _run_compiled(self, call: Callable[..., list[Any]], arguments: list[Any]) -> list[Any]:
         """Dynamo can be switched off or told to hide errors, so watch for the compiled graph itself to run."""

@@ -65,13 +65,28 @@ def test_a_precompiled_header_hides_no_missing_include_and_the_error_is_the_stoc
     assert compiles.stock_runs == 1
 
 
-@pytest.mark.parametrize("size", [0, 5000])
-def test_a_damaged_precompiled_header_is_made_again(compiles, size):
+def test_a_header_that_is_damaged_during_a_run_is_made_again(compiles):
     header = compiles.precompile("var.h")
-    os.truncate(header, size)
+    assert compiles(9, "var.h") == 9
+    os.truncate(header, 5000)
     assert [compiles(number, "var.h") for number in range(5)] == list(range(5))
-    assert header.stat().st_size > size
+    assert header.stat().st_size > 5000
     assert compiles.stock_runs == 1
+
+
+def test_a_flipped_bit_in_a_header_does_not_reach_a_kernel(compiles):
+    (compiles.folder / "extra.h").write_text("#pragma once\nconst int from_extra = 0x12345678;\n")
+    header = compiles.precompile("extra.h", "var.h")
+    whole = header.read_bytes()
+    assert b"\x78\x56\x34\x12" in whole
+    header.write_bytes(whole.replace(b"\x78\x56\x34\x12", b"\x79\x56\x34\x12"))
+    assert compiles("from_extra", "extra.h", "var.h", slot="1") == 0x12345678
+
+
+def test_the_second_try_of_an_error_is_a_real_compile(compiles):
+    assert "mended" in compiles("mended", "var.h")
+    (compiles.folder / "var.h").write_text("const int mended = 5;\n")
+    assert compiles("mended", "var.h") == 5
 
 
 def test_a_shared_kernel_is_believed_only_if_it_is_whole(compiles):

@@ -74,3 +74,49 @@ def test_a_stack_that_does_not_start_is_one_setup_error(new_farm, build, device,
     (error,) = finished.setup_errors
     assert cause in error
     assert (finished.status, finished.results) == (1, {})
+
+
+SEEDED_OP = """
+import time
+import numpy as np
+from opfarm.suite import FORWARD, Sample, normal, op
+
+@op([Sample(str(seed), x=normal(3), seed=seed) for seed in range(20)], ["float32"], FORWARD)
+def seeded(x, seed):
+    np.random.seed(seed)
+    time.sleep(0.01)
+    return x * int(np.random.randint(1, 99))
+
+seeded.bind(torch=lambda torch, x, seed: x * int(np.random.RandomState(seed).randint(1, 99)))
+"""
+
+
+def test_a_users_reference_may_use_global_state(new_farm):
+    farm = new_farm("mock_torch")
+    (farm.folder / "own").mkdir()
+    (farm.folder / "own/seeded.py").write_text(SEEDED_OP)
+    assert list(farm.run("seeded", f"--ops={farm.folder / 'own'}", "-n2").outcomes.values()) == ["pass"] * 20
+
+
+MARKS = """
+import pytest
+
+def pytest_collection_modifyitems(items):
+    marks = {"right": pytest.mark.skipif(False, reason=""), "waiting": pytest.mark.%s}
+    for item in items:
+        item.add_marker(marks[item.name.split("/")[1]])
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("mark", ["skip", "xfail(run=False)"])
+def test_a_case_that_a_mark_skips_never_reaches_the_card(new_farm, mark):
+    farm = new_farm("mock_torch")
+    (farm.folder / "marks.py").write_text(MARKS % mark)
+    (farm.folder / "go").touch()
+    farm.environ["PYTHONPATH"] += f":{farm.folder}"
+    assert farm.pytest("faults", "-pmarks", *only("right", "waiting")).outcomes == {
+        "right": "pass",
+        "waiting": "not-run",
+    }
+    assert not (farm.folder / "running").exists()

@@ -1,25 +1,27 @@
 """A script that Jittor runs in place of its own compile step, for each CPU kernel.
 
 It shares kernels between workers and precompiles the headers that a kernel starts with. Whenever that does not
-yield a library, Jittor's own step runs unchanged, so every compile error is the stock command's. Once that
-command has twice refused a source in the same words, the worker is given them again for the rest of its run.
+yield a library, Jittor's own step runs unchanged, so every compile error is the stock command's. A later try
+of that source is compiled with the aid alone if it meets the very same errors, and is given the stock words.
 """
 
 from __future__ import annotations
 
-import contextlib
 import fcntl
 import os
 import sys
-from hashlib import blake2b
+from _blake2 import blake2b  # with hashlib and contextlib, this script would start in twice the time
 from types import SimpleNamespace
 
 SLOT = os.path.dirname(os.path.abspath(sys.argv[0]))
 SHARED = os.path.join(os.path.dirname(SLOT), "shared")
 NOTES = os.path.join(SLOT, "notes")  # emptied when a worker starts
-PASSING_TROUBLE = (b"fatal error", b"internal compiler error", b"ld returned", b"No space", b"allocate memory")
-# How a prefix of a kernel ends, and after how many uses precompiling it pays. The first has brought in most of the STL.
-PREFIXES = (((b'"var.h"', b'_op.h"'), 3), ((b'/op_register.h"',), 20))
+# How two prefixes of a kernel end. The short one has brought in most of the STL, and more kernels share it.
+SHORT, LONG = (b'"var.h"', b'_op.h"'), (b'/op_register.h"',)
+# After how many uses precompiling pays: a long prefix, a short one, and a long one whose short one is ready.
+LONG_USES, SHORT_USES, LONGER_USES = 4, 6, 40
+# Advice to the compiler's malloc, which spares it a part of its page faults.
+MALLOC = "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=8388608"
 SUM_SUFFIX = ".sum"  # beside a library: its checksum
 _SUM = 16
 _INCLUDE = b"#" + b"include"  # in one piece, Jittor would take it for a directive: it scans this file too
@@ -32,30 +34,34 @@ def main(script: str, *command: str) -> None:
     compiler, source, *flags, _, library = command
     kernel = Kernel(script, compiler.partition("=")[2], source, flags, library)
     os.makedirs(NOTES, exist_ok=True)
-    error = os.path.join(NOTES, kernel.name)
-    if os.path.exists(error):
-        sys.stderr.buffer.write(read(error))
-        sys.exit(1)
-    with contextlib.suppress(OSError):
-        if not os.path.exists(error + ".once") and kernel.build():
+    refusal = os.path.join(NOTES, kernel.name)
+    try:
+        if kernel.build():
             return
-    status = run_stock(stock, error)
+        if errors_in(kernel.output) and errors_in(kernel.output) == errors_in(read(refusal)):
+            sys.stderr.buffer.write(read(refusal))
+            sys.exit(1)
+    except OSError:  # it was not refused before, or the aid has no room
+        pass
+    status = run_stock(stock, refusal)
     if kernel.header and not status:  # the precompiled header was at fault
         remove(kernel.header + ".gch", kernel.header + ".uses")
     sys.exit(status)
 
 
-def run_stock(command: list[str], error: str) -> int:
+def run_stock(command: list[str], refusal: str) -> int:
     import subprocess  # slow to import, and seldom needed
 
     done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
     sys.stderr.buffer.write(done.stdout)
-    if done.returncode == 1 and b"error: " in done.stdout and not any(text in done.stdout for text in PASSING_TROUBLE):
-        if os.path.exists(error + ".once") and read(error + ".once") == done.stdout:
-            os.replace(error + ".once", error)
-        else:
-            write(error + ".once", done.stdout)
+    if done.returncode == 1:
+        write(refusal + ".part", done.stdout)
+        os.replace(refusal + ".part", refusal)
     return done.returncode
+
+
+def errors_in(output: bytes) -> list[bytes]:
+    return [line for line in output.splitlines() if b"error: " in line]
 
 
 class Kernel:
@@ -64,6 +70,7 @@ class Kernel:
         self.code = read(source)
         self.name = name_for(self.code, flags)
         self.header = ""  # the precompiled one that was used
+        self.output = b""  # of the last compiler that ran
 
     def build(self) -> bool:
         os.makedirs(SHARED, exist_ok=True)
@@ -88,21 +95,42 @@ class Kernel:
         aid = ["-include", self.header, "-Werror=invalid-pch"] if self.header else []
         arguments = [self.source, *aid, *self.flags, "-o", self.library]
         if b"@begin" not in self.code:
-            return succeeds(self.compiler, *arguments)
-        built = tunes(self.tuner, f"--cc_path={self.compiler}", *arguments)  # Jittor edits this kernel's assembly
+            return self._succeeds(self.compiler, *arguments)
+        built = self._succeeds(self.tuner, f"--cc_path={self.compiler}", *arguments)  # Jittor edits its assembly
         remove(*(self.library[: -len("so")] + suffix for suffix in ("s", "post.s")))
         return built
+
+    def _succeeds(self, *command: str) -> bool:
+        reader, writer = os.pipe()
+        if pid := os.fork():
+            os.close(writer)
+            with open(reader, "rb") as output:
+                self.output = output.read()
+            return os.waitpid(pid, 0)[1] == 0
+        try:
+            for descriptor in (1, 2):
+                os.dup2(writer, descriptor)
+            os.environ.setdefault("GLIBC_TUNABLES", MALLOC)
+            if command[0] != self.tuner:
+                os.execvp(command[0], command)
+            tune(*command)
+            os._exit(0)
+        finally:
+            os._exit(1)
 
     def _precompiled(self) -> str:
         """A header of the kernel's own first lines, in their order, so that no missing include is hidden."""
         directives = leading_directives(self.code)
-        for endings, uses in reversed(PREFIXES):
-            count = next((i for i, line in enumerate(directives, 1) if line.endswith(endings)), 0)
-            prefix = b"".join(line + b"\n" for line in directives[:count])
-            header = os.path.join(SHARED, name_for(prefix, self.flags) + ".h")
+        short, long = (up_to(endings, directives) for endings in (SHORT, LONG))
+        long_uses = LONGER_USES if os.path.exists(self._header(short) + ".gch") else LONG_USES
+        for prefix, uses in (long, long_uses), (short, SHORT_USES):
+            header = self._header(prefix)
             if prefix and (is_sound(header + ".gch") or self._precompile(header, prefix, uses)):
                 return header
         return ""
+
+    def _header(self, prefix: bytes) -> str:
+        return os.path.join(SHARED, name_for(prefix, self.flags) + ".h")
 
     def _precompile(self, header: str, prefix: bytes, least_uses: int) -> bool:
         with open(header + ".uses", "ab", buffering=0) as uses:
@@ -117,7 +145,7 @@ class Kernel:
                 write(header, prefix)
                 flags = [flag for flag in self.flags if not flag.startswith(("-l", "-L", "-Wl,", "-shared"))]
                 # Jittor's tuner compiles with -g, and a header made with it serves without it too.
-                if not succeeds(self.compiler, *flags, "-g", "-x", "c++-header", header, "-o", header + ".part"):
+                if not self._succeeds(self.compiler, *flags, "-g", "-x", "c++-header", header, "-o", header + ".part"):
                     uses.truncate(0)
                     return False
                 write(header + ".gch" + SUM_SUFFIX, checksum(read(header + ".part")))
@@ -150,31 +178,26 @@ def leading_directives(code: bytes) -> list[bytes]:
     return list(dict.fromkeys(lines))
 
 
-def tunes(script: str, *arguments: str) -> bool:
+def up_to(endings: tuple[bytes, ...], lines: list[bytes]) -> bytes:
+    count = next((number for number, line in enumerate(lines, 1) if line.endswith(endings)), 0)
+    return b"".join(line + b"\n" for line in lines[:count])
+
+
+def tune(script: str, *arguments: str) -> None:
     """Run Jittor's script without its import of jittor_utils, which it only logs to and which takes 0.2 s."""
-    if pid := os.fork():
-        return os.waitpid(pid, 0)[1] == 0
-    try:
-        for descriptor in (1, 2):
-            os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
-        logger = SimpleNamespace(LOG=SimpleNamespace(vvvv=print), try_import_jit_utils_core=lambda silent=True: None)
-        sys.modules["jittor_utils"] = logger  # type: ignore[assignment]
-        sys.argv = [script, *arguments]
-        exec(read(script), {"__name__": "__main__"})
-        os._exit(0)
-    finally:
-        os._exit(1)
+    log = SimpleNamespace(vvvv=lambda text: None)
+    utils = SimpleNamespace(LOG=log, try_import_jit_utils_core=lambda silent=True: None)
+    sys.modules["jittor_utils"] = utils  # type: ignore[assignment]
+    sys.argv = [script, *arguments]
+    exec(read(script), {"__name__": "__main__"})
 
 
 def remove(*paths: str) -> None:
     for path in paths:
-        with contextlib.suppress(FileNotFoundError):
+        try:
             os.unlink(path)
-
-
-def succeeds(*command: str) -> bool:
-    quiet = [(os.POSIX_SPAWN_OPEN, descriptor, os.devnull, os.O_WRONLY, 0) for descriptor in (1, 2)]
-    return os.waitpid(os.posix_spawnp(command[0], command, os.environ, file_actions=quiet), 0)[1] == 0
+        except FileNotFoundError:
+            continue
 
 
 def read(path: str) -> bytes:

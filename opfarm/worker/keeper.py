@@ -8,7 +8,6 @@ import importlib
 import os
 import signal
 import sys
-import time
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +16,7 @@ from opfarm.worker.executor import Channel, Executor
 from opfarm.worker.guard import POLITE_SIGNALS, describe_exit, spawn
 from opfarm.worker.watch import Watch
 
-_POLL_SECONDS = 0.005
+_POLL_SECONDS = 0.025  # for the limits; an exit is noticed at once
 _RETIRED = 75  # an exit status; 0 is also what a framework that gives up may exit with
 
 
@@ -51,7 +50,7 @@ class Keeper:
         os._exit(_RETIRED)
 
     def _supervise(self, executor: int) -> None:
-        limit = None
+        limit, mask = None, signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
         while True:
             pid, status = os.waitpid(executor, os.WNOHANG)
             limit = limit or (None if pid else self.watch.exceeded(executor))
@@ -60,7 +59,8 @@ class Keeper:
                     os.killpg(executor, signal.SIGKILL)  # its compilers too
             if pid:
                 break
-            time.sleep(_POLL_SECONDS)
+            signal.sigtimedwait([signal.SIGCHLD], _POLL_SECONDS)
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         if self.watch.in_case:
             self.watch.clear()
             killed = os.WIFSIGNALED(status) and os.WTERMSIG(status) in (signal.SIGKILL, *POLITE_SIGNALS)

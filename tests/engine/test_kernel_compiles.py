@@ -1,7 +1,6 @@
 """The script that stands in for Jittor's compile step, with the real g++ and headers that are quick to compile."""
 
 import ctypes
-import itertools
 import os
 import shutil
 import subprocess
@@ -24,7 +23,7 @@ assert subprocess.call([sys.argv[1].partition("=")[2], *sys.argv[2:]]) == 0
 
 class Compiles:
     def __init__(self, folder):
-        self.folder, self.shared, self.numbers = folder, folder / "shared", itertools.count()
+        self.folder, self.shared, self.numbers = folder, folder / "shared", {}
         (folder / "var.h").write_text("#pragma once\nconst int from_var = 100;\n")
         (folder / "extra.h").write_text("#pragma once\nconst int from_extra = 20;\n")
         (folder / "asm_tuner.py").write_text(STOCK)
@@ -32,7 +31,8 @@ class Compiles:
 
     def __call__(self, value, *headers, slot="0"):
         """What the kernel returns, or the compiler's words."""
-        script, source = self.folder / slot / "compile.py", self.folder / f"k{next(self.numbers)}_op.cc"
+        number = self.numbers.setdefault((value, headers, slot), len(self.numbers))
+        script, source = self.folder / slot / "compile.py", self.folder / f"k{number}_op.cc"
         script.parent.mkdir(exist_ok=True)
         shutil.copy(jittor_compile.__file__, script)
         includes = "".join(f'#include "{header}"\n' for header in headers)
@@ -48,7 +48,8 @@ class Compiles:
         return len((self.folder / "stock-runs").read_text())
 
     def precompile(self, *headers):
-        assert [self(f"from_var + {n}", *headers) for n in range(3)] == [100, 101, 102]
+        uses = range(jittor_compile.SHORT_USES)
+        assert [self(f"from_var - 100 + {n}", *headers) for n in uses] == list(uses)
         (header,) = self.shared.glob("*.gch")
         return header
 
@@ -65,11 +66,20 @@ def test_a_precompiled_header_hides_no_missing_include_and_the_error_is_the_stoc
     assert compiles.stock_runs == 1
 
 
+def test_a_longer_prefix_is_precompiled_in_its_order_and_spares_the_shorter(compiles):
+    (compiles.folder / "ops").mkdir()
+    (compiles.folder / "ops/op_register.h").write_text("#pragma once\nconst int registered = from_var + 1;\n")
+    header = compiles.precompile("var.h", "ops/op_register.h")
+    assert header.with_suffix("").read_text().endswith('"var.h"\n#include "ops/op_register.h"\n')
+    assert (compiles("registered", "var.h", "ops/op_register.h"), compiles.stock_runs) == (101, 0)
+    assert "from_var" in compiles("registered", "ops/op_register.h", "var.h")
+
+
 def test_a_header_that_is_damaged_during_a_run_is_made_again(compiles):
     header = compiles.precompile("var.h")
     assert compiles(9, "var.h") == 9
     os.truncate(header, 5000)
-    assert [compiles(number, "var.h") for number in range(5)] == list(range(5))
+    assert [compiles(number, "var.h") for number in range(8)] == list(range(8))
     assert header.stat().st_size > 5000
     assert compiles.stock_runs == 1
 
@@ -87,6 +97,14 @@ def test_the_second_try_of_an_error_is_a_real_compile(compiles):
     assert "mended" in compiles("mended", "var.h")
     (compiles.folder / "var.h").write_text("const int mended = 5;\n")
     assert compiles("mended", "var.h") == 5
+
+
+def test_an_error_that_recurs_is_told_in_the_stock_words_and_another_is_confirmed_anew(compiles):
+    first, second = compiles("first", "var.h"), compiles("first", "var.h")
+    assert ("AssertionError" in second, second, compiles.stock_runs) == (True, first, 1)
+    (compiles.folder / "var.h").write_text("void first();\n")
+    assert "not declared" not in compiles("first", "var.h")
+    assert compiles.stock_runs == 2
 
 
 def test_a_shared_kernel_is_believed_only_if_it_is_whole(compiles):

@@ -20,8 +20,9 @@ NOTES = os.path.join(SLOT, "notes")  # emptied when a worker starts
 SHORT, LONG = (b'"var.h"', b'_op.h"'), (b'/op_register.h"',)
 # After how many uses precompiling pays: a long prefix, a short one, and a long one whose short one is ready.
 LONG_USES, SHORT_USES, LONGER_USES = 4, 6, 40
-# Advice to the compiler's malloc, which spares it a part of its page faults.
-MALLOC = "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=8388608"
+# How the compiler manages its own memory: fewer page faults, and no collection below 512 MiB.
+MALLOC = ":".join(f"glibc.malloc.{setting}" for setting in ("hugetlb=1", "top_pad=4194304", "tcache_count=1000"))
+HEAP = "--param=ggc-min-heapsize=524288"
 SUM_SUFFIX = ".sum"  # beside a library: its checksum
 _SUM = 16
 _INCLUDE = b"#" + b"include"  # in one piece, Jittor would take it for a directive: it scans this file too
@@ -91,9 +92,11 @@ class Kernel:
         return True
 
     def _compile(self) -> bool:
-        self.header = "" if "clang" in self.compiler else self._precompiled()
-        aid = ["-include", self.header, "-Werror=invalid-pch"] if self.header else []
-        arguments = [self.source, *aid, *self.flags, "-o", self.library]
+        aid = []
+        if "clang" not in self.compiler:
+            self.header = self._precompiled()
+            aid = [HEAP, "-include", self.header, "-Werror=invalid-pch"] if self.header else [HEAP]
+        arguments = [self.source, *aid, *quieter(self.flags), "-o", self.library]
         if b"@begin" not in self.code:
             return self._succeeds(self.compiler, *arguments)
         built = self._succeeds(self.tuner, f"--cc_path={self.compiler}", *arguments)  # Jittor edits its assembly
@@ -145,12 +148,20 @@ class Kernel:
                 write(header, prefix)
                 flags = [flag for flag in self.flags if not flag.startswith(("-l", "-L", "-Wl,", "-shared"))]
                 # Jittor's tuner compiles with -g, and a header made with it serves without it too.
-                if not self._succeeds(self.compiler, *flags, "-g", "-x", "c++-header", header, "-o", header + ".part"):
+                if not self._succeeds(
+                    self.compiler, HEAP, *flags, "-g", "-x", "c++-header", header, "-o", header + ".part"
+                ):
                     uses.truncate(0)
                     return False
                 write(header + ".gch" + SUM_SUFFIX, checksum(read(header + ".part")))
                 os.replace(header + ".part", header + ".gch")
         return True
+
+
+def quieter(flags: list[str]) -> list[str]:
+    """Nobody reads the warnings of a kernel that builds, unless a flag makes errors of them."""
+    are_errors = any("error" in flag for flag in flags if flag.startswith(("-W", "-pedantic")))
+    return flags if are_errors else [flag for flag in flags if flag != "-Wall"]
 
 
 def is_sound(precompiled: str) -> bool:

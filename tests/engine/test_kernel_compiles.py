@@ -29,7 +29,7 @@ class Compiles:
         (folder / "asm_tuner.py").write_text(STOCK)
         (folder / "stock-runs").touch()
 
-    def __call__(self, value, *headers, slot="0"):
+    def __call__(self, value, *headers, slot="0", flags=()):
         """What the kernel returns, or the compiler's words."""
         number = self.numbers.setdefault((value, headers, slot), len(self.numbers))
         script, source = self.folder / slot / "compile.py", self.folder / f"k{number}_op.cc"
@@ -38,7 +38,7 @@ class Compiles:
         includes = "".join(f'#include "{header}"\n' for header in headers)
         source.write_text(f'#define JIT 1\n{includes}extern "C" int run() {{ return {value}\n; }}\n')
         library = source.with_suffix(".so")
-        flags = ["-shared", "-fPIC", f"-I{self.folder}"]
+        flags = ["-Wall", "-shared", "-fPIC", f"-I{self.folder}", *flags]
         command = [self.folder / "asm_tuner.py", "--cc_path=g++", source, *flags, "-o", library]
         done = subprocess.run([sys.executable, "-SE", script, *command], capture_output=True, text=True)
         return done.stderr if done.returncode else ctypes.CDLL(library).run()
@@ -105,6 +105,11 @@ def test_an_error_that_recurs_is_told_in_the_stock_words_and_another_is_confirme
     (compiles.folder / "var.h").write_text("void first();\n")
     assert "not declared" not in compiles("first", "var.h")
     assert compiles.stock_runs == 2
+
+
+def test_a_warning_that_the_flags_make_an_error_is_not_hidden(compiles):
+    assert compiles("4; int unused") == 4
+    assert "unused variable" in compiles("4; int unused", flags=["-Werror"])
 
 
 def test_a_shared_kernel_is_believed_only_if_it_is_whole(compiles):

@@ -4,7 +4,9 @@ import argparse
 import json
 import os
 import random
+import re
 import resource
+import shlex
 import shutil
 import subprocess
 import sys
@@ -109,11 +111,20 @@ def compare_kernels(plain: Side, farm: Side) -> None:
         subprocess.run(["objcopy", "-Obinary", "-j.text", "-j.rodata", library, copy], check=True)
         return copy.read_bytes() or sys.exit(f"{library} has no code")
 
+    def is_stock(name: str) -> bool:
+        code = machine_code(aided[name])
+        if own_path := re.search(rb"(/[^\0]*)/%b\.cc" % re.escape(stock[name].stem.encode()), code):
+            # Its assertions name its source file, so the stock one is built again under that name.
+            command = Path(f"{stock[name]}.key").read_text().splitlines()[0]
+            renaming = shlex.quote(f"-fmacro-prefix-map={stock[name].parent}={os.fsdecode(own_path[1])}")
+            subprocess.run(f"{command} {renaming}", shell=True, env=plain.environ, check=True, capture_output=True)
+        return code == machine_code(stock[name])
+
     stock, aided = ({path.name: path for path in side.home.glob(".cache/**/jit/*.so")} for side in (plain, farm))
     both = stock.keys() & aided.keys()
     if len(both) < len(stock) / 2:
         sys.exit(f"only {len(both)} of the baseline's {len(stock)} kernels can be compared")
-    if changed := sorted(name for name in both if machine_code(stock[name]) != machine_code(aided[name])):
+    if changed := sorted(name for name in both if not is_stock(name)):
         sys.exit("\n".join(["these kernels differ from the stock ones:", *changed]))
     print(f"  {len(both)} of the baseline's {len(stock)} kernels were built by opfarm too, to the same machine code")
 

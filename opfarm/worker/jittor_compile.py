@@ -16,6 +16,8 @@ from types import SimpleNamespace
 SLOT = os.path.dirname(os.path.abspath(sys.argv[0]))
 SHARED = os.path.join(os.path.dirname(SLOT), "shared")
 NOTES = os.path.join(SLOT, "notes")  # emptied when a worker starts
+# A refusal with these words may be the machine's doing, or has its cause on a line that `errors_in` does not see.
+NEVER_REPEATED = (b"fatal error", b"internal compiler error", b"ld returned", b"No space", b"allocate memory")
 # How two prefixes of a kernel end. The short one has brought in most of the STL, and more kernels share it.
 SHORT, LONG = (b'"var.h"', b'_op.h"'), (b'/op_register.h"',)
 # After how many uses precompiling pays: a long prefix, a short one, and a long one whose short one is ready.
@@ -55,7 +57,8 @@ def run_stock(command: list[str], refusal: str) -> int:
 
     done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
     sys.stderr.buffer.write(done.stdout)
-    if done.returncode == 1:
+    remove(refusal)
+    if done.returncode == 1 and not any(words in done.stdout for words in NEVER_REPEATED):
         write(refusal + ".part", done.stdout)
         os.replace(refusal + ".part", refusal)
     return done.returncode
@@ -96,7 +99,7 @@ class Kernel:
         if "clang" not in self.compiler:
             self.header = self._precompiled()
             aid = [HEAP, "-include", self.header, "-Werror=invalid-pch"] if self.header else [HEAP]
-        arguments = [self.source, *aid, *quieter(self.flags), "-o", self.library]
+        arguments = [self.source, *aid, *self.flags, "-o", self.library]
         if b"@begin" not in self.code:
             return self._succeeds(self.compiler, *arguments)
         built = self._succeeds(self.tuner, f"--cc_path={self.compiler}", *arguments)  # Jittor edits its assembly
@@ -156,12 +159,6 @@ class Kernel:
                 write(header + ".gch" + SUM_SUFFIX, checksum(read(header + ".part")))
                 os.replace(header + ".part", header + ".gch")
         return True
-
-
-def quieter(flags: list[str]) -> list[str]:
-    """Nobody reads the warnings of a kernel that builds, unless a flag makes errors of them."""
-    are_errors = any("error" in flag for flag in flags if flag.startswith(("-W", "-pedantic")))
-    return flags if are_errors else [flag for flag in flags if flag != "-Wall"]
 
 
 def is_sound(precompiled: str) -> bool:

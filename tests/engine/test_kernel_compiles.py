@@ -107,7 +107,25 @@ def test_an_error_that_recurs_is_told_in_the_stock_words_and_another_is_confirme
     assert compiles.stock_runs == 2
 
 
-def test_a_warning_that_the_flags_make_an_error_is_not_hidden(compiles):
+def test_each_link_error_is_the_stock_commands(compiles):
+    flags = [f"-L{compiles.folder}", "-lone", "-lother"]
+    assert "find -lone" in compiles(1, flags=flags)
+    (compiles.folder / "libone.a").write_text("!<arch>\n")
+    said = compiles(1, flags=flags)
+    assert ("find -lone" in said, "find -lother" in said, compiles.stock_runs) == (False, True, 2)
+
+
+def test_a_killed_compiler_is_not_remembered(compiles):
+    (compiles.folder / "cc1plus").write_text("#!/bin/sh\nkill -9 $$\n")
+    (compiles.folder / "cc1plus").chmod(0o755)
+    for tries in (1, 2):
+        assert "Killed" in compiles(1, flags=[f"-B{compiles.folder}"])
+        assert compiles.stock_runs == tries
+
+
+def test_a_warning_that_is_made_an_error_is_not_hidden(compiles):
+    (compiles.folder / "var.h").write_text('#include <cstdio>\n#pragma GCC diagnostic error "-Wformat-extra-args"\n')
+    assert "too many arguments" in compiles('printf("x", 1)', "var.h")
     assert compiles("4; int unused") == 4
     assert "unused variable" in compiles("4; int unused", flags=["-Werror"])
 

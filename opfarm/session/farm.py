@@ -51,7 +51,7 @@ class Farm:
         else:
             try:
                 self._start_stacks()
-            except UsageError as error:  # inside a session, pytest takes any other for its own bug
+            except (UsageError, SetupError) as error:  # inside a session, pytest takes any other for its own bug
                 raise pytest.UsageError(str(error)) from error
 
     def _start_stacks(self) -> None:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from history import CHECK, make_farm, nights_until_now, record
 
-from opfarm.runs.matrix import Archive
+from opfarm.runs.listing import Listing
 from opfarm.runs.suite import shipped_suite
 
 ROOT = Path(__file__).parent.parent
@@ -153,7 +153,7 @@ class Bench:
         """One real case, so the time is mostly PyTorch's start."""
         folder = self.scratch / f"baseline-{scale}"
         self._pytest(f"--case={CASE}").once()
-        record(folder, Archive(self.scratch / "runs").headers[0].stack, nights_until_now(NIGHTS * scale))
+        record(folder, Listing(self.scratch / "runs").runs[0].header.stack, nights_until_now(NIGHTS * scale))
         return self._pytest(f"--case={CASE}", f"--baseline={folder}").once
 
     def _pytest(self, *words: object) -> Command:

@@ -16,9 +16,10 @@ from itertools import product, repeat
 from pathlib import Path
 
 from opfarm.nightly.report import Report
-from opfarm.outcome import NO_BINDING, Outcome
+from opfarm.outcome import Outcome, Reason
 from opfarm.runners.runner import Device, Runner
 from opfarm.runs import runfile
+from opfarm.runs.fields import columns_of, header_line
 from opfarm.runs.run import Header, Result, Run
 from opfarm.runs.suite import shipped_suite
 from opfarm.stacks.stack import Stack
@@ -117,7 +118,8 @@ def _made_up(case: str, stack: Stack) -> Result:
     fate = random.Random(f"{op}{dtype}{stack.chip}{stack.framework}")
     if (outcome := fate.choice(FINDINGS)) is Outcome.FAIL:
         detail = f"out[{rng.randrange(4096)}] is {rng.random():.7g}, expected {rng.random():.7g}; 9 of 771 wrong"
-        return Result(case, "", outcome, detail, float(f"{allowance * 40:.2g}"), allowance)
+        wrong = {"reason": Reason.VALUES, "tensor": "output", "expected": rng.random(), "actual": rng.random()}
+        return Result(case, "", outcome, detail, float(f"{allowance * 40:.2g}"), allowance, **wrong)
     detail = f"RuntimeError: no {dtype} kernel for {op}"
     frames = [f'  File "<packages>/{stack.framework}/{op}.py", line {fate.randrange(999)}, in call' for _ in range(12)]
     return Result(case, "", outcome, detail, log="\n".join([*frames, f"at {rng.getrandbits(48):#x}", detail]))
@@ -128,19 +130,22 @@ class _Nightly:
 
     def __init__(self, results: Path, stack: Stack) -> None:
         self.stack, self.folder, self.rng = stack, results / stack.id, random.Random(stack.id)
-        suite = shipped_suite()
+        suite, self.card = shipped_suite(), "" if stack.device == "cpu" else "3f9a1c"
         bound = suite.bound(stack)
         self.today = {case: bound.get(case, "2" * 8) for case in suite.cases}
-        self.known = {case: Result(case, "", Outcome.NOT_RUN, NO_BINDING) for case in suite.ids - bound.keys()}
+        self.known = {
+            case: Result(case, "", Outcome.NOT_RUN, "no binding", reason=Reason.NO_BINDING)
+            for case in suite.ids - bound.keys()
+        }
         self.packed: dict[str, bytes] = {}
         self.folder.mkdir(parents=True)
 
     def adopt(self, months_ago: int) -> None:
         suite = _suite_of(months_ago, self.today)
         self.known.update({case: _made_up(case, self.stack) for case in suite.keys() - self.known.keys()})
-        self.rows = [self.known[case]._replace(fingerprint=suite[case]) for case in sorted(suite)]
-        columns = (json.dumps(column, separators=("\0", ":")) for column in zip(*self.rows, strict=True))
-        self.texts = {name: text[1:-1].split("\0") for name, text in zip(Result._fields, columns, strict=True)}
+        self.rows = [self.known[case]._replace(fingerprint=suite[case], card=self.card) for case in sorted(suite)]
+        columns = {name: json.dumps(column, separators=("\0", ":")) for name, column in columns_of(self.rows).items()}
+        self.texts = {name: text[1:-1].split("\0") for name, text in columns.items()}
         self.counts = Counter(row.outcome.value for row in self.rows)
         self.coverage = runfile.coverage(self.rows)
         inexact = [n for n, row in enumerate(self.rows) if row.outcome is Outcome.PASS and row.error]
@@ -157,8 +162,9 @@ class _Nightly:
         if may_be_lost and self.rng.random() < 0.01:
             header = Header(self.stack, runner, started, started, setup_error="the driver did not answer")
             return runfile.write_run(Run(header, []), self.folder / stem)
-        flakes = self.stack.device != "cpu" and self.rng.random() < 0.1
+        flakes = may_be_lost and self.stack.device != "cpu" and self.rng.random() < 0.1
         self.put("outcome", self.flaky, "flaky" if flakes else "pass")
+        self.put("failure", self.flaky, "timeout" if flakes else "")
         self.put("detail", self.flaky, "timeout, then pass: no answer in 300 s" if flakes else "")
         for number in self.noisy if self.stack.device != "cpu" else ():
             row, factor = self.rows[number], self.rng.uniform(0.8, 1.25)
@@ -167,7 +173,8 @@ class _Nightly:
         for name in self.texts.keys() - self.packed.keys():
             self.packed[name] = lzma.compress(f'{{"{name}":[{",".join(self.texts[name])}]}}\n'.encode(), preset=0)
         counts = self.counts + Counter(flaky=int(flakes)) - Counter({"pass": int(flakes)})
-        head = runfile.header_line(Header(self.stack, runner, started, started, True, dict(counts)))
+        cards = list(filter(None, [self.card]))
+        head = header_line(Header(self.stack, runner, started, started, True, dict(counts), cards=cards))
         path = self.folder / f"{stem}-{self.coverage}.run"
         path.write_bytes(head + b"".join(map(self.packed.__getitem__, self.texts)))
         return path

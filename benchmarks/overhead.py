@@ -73,7 +73,7 @@ def main() -> None:
         (folder / "ops").mkdir()
         (folder / "ops/trivial.py").write_text(OPS)
         (folder / "test_empty.py").write_text(EMPTY_TESTS)
-        farm = ["-p", "opfarm.session.options", "-p", "opfarm.session.plugin", "--framework=torch"]
+        farm = ["-p", "opfarm.session.plugin", "--framework=torch"]
         farm += [f"--ops={folder}/ops", f"--results={folder}/results", f"{folder}/ops"]
         sides = {
             "an empty pytest case": ([f"{folder}/test_empty.py"], (CASES, 0), CASES),

@@ -12,9 +12,16 @@ class UsageError(Exception):
 class SetupError(Exception):
     """A stack did not start, or did not give the known answers."""
 
+    is_machines = False  # the machine's own trouble, which says nothing about the release
+
     def __init__(self, cause: str, log: str = "") -> None:
         super().__init__(cause)
         self.log = log
+
+    @property
+    def in_full(self) -> str:
+        """For the terminal. A run stores only the cause, since a log may hold anything."""
+        return f"{self}\n{self.log[-2000:]}".strip()
 
 
 class SuiteError(Exception):

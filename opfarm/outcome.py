@@ -2,9 +2,21 @@
 
 from enum import Enum
 
-INTERRUPTED = "interrupted"  # starts the reason of a `not-run` that leaves its run incomplete
-NO_BINDING = "no binding"  # the reason of a `not-run` that says nothing about the stack
-TOO_LARGE, TOO_COARSE = "too large", "too coarse"  # in the reasons of a `not-run` that no other run would lift
+
+class Reason:
+    """Why a case is `not-run`, or in what way it is a `fail`."""
+
+    INTERRUPTED = "interrupted"  # leaves its run incomplete
+    INTERNAL = "internal-error"  # so does this: a bug in opfarm
+    NO_BINDING = "no-binding"
+    NO_HEADER = "no-header"
+    TOO_LARGE = "too-large"
+    TOO_COARSE = "too-coarse"
+    OUTDATED = "outdated"  # never in a run: the case has changed since
+    VALUES = "values"
+    SHAPE = "shape"
+    DTYPE = "dtype"
+    OVERWRITTEN = "overwritten"
 
 
 class Outcome(str, Enum):

@@ -189,6 +189,7 @@ SIGNATURES = [
         *_status(148049, 561107, 561112),
         advice="CANN is not installed or not active. Source its set_env.sh (and NNAL's, for ATB) in this shell, and "
         "mount the driver into a container.",
+        is_machines=True,
     ),
     Signature(
         Outcome.SETUP_ERROR,
@@ -231,6 +232,7 @@ SIGNATURES = [
         advice="The device did not start. Check `npu-smi info`, ASCEND_RT_VISIBLE_DEVICES, the mounted device nodes, "
         "and that no other container holds the card.",
         poisons=True,
+        is_machines=True,
     ),
     Signature(
         Outcome.ERROR,

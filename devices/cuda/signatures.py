@@ -123,6 +123,7 @@ SIGNATURES = [
         "Torch not compiled with CUDA enabled",
         advice="No usable card is visible to this build. Check CUDA_VISIBLE_DEVICES, the container's --gpus, and that "
         "the framework is a CUDA build.",
+        is_machines=True,
     ),
     Signature(
         Outcome.SETUP_ERROR,

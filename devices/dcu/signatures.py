@@ -89,6 +89,7 @@ SIGNATURES = [
         *(rf"lib{name}[\w.]{{0,30}}: cannot open shared" for name in ("amdhip", "galaxyhip", "rocm_smi", "MIOpen")),
         advice="No card is usable. Source the toolkit's env.sh, check HIP_VISIBLE_DEVICES, and in a container mount "
         "/dev/kfd and /dev/dri (on a DCU also /dev/mkfd and /opt/hyhal).",
+        is_machines=True,
     ),
     Signature(
         Outcome.SETUP_ERROR,

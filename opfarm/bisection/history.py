@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from opfarm.bisection.search import find_change
+from opfarm.compare import policy
 from opfarm.errors import UsageError
 from opfarm.outcome import Outcome
 from opfarm.runs.run import Result, Run
@@ -14,6 +15,7 @@ Trial = Callable[[str, Sequence[str]], Sequence[Run]]  # runs a release on these
 
 # A flaky case could send the search either way.
 _NO_ANSWER = (Outcome.NOT_RUN, Outcome.SETUP_ERROR, Outcome.FLAKY)
+_VERBS = {policy.Change.FIXED: "fixed", policy.Change.REGRESSION: "broke"}
 
 
 class Inconclusive(Exception):
@@ -29,7 +31,7 @@ class Step(NamedTuple):
 @dataclass(frozen=True)
 class Change:
     case: str
-    verb: str  # fixed, broke, or changed: from one failure to another
+    verb: str  # fixed, broke, or changed: from one failure to another that is no worse
     before: Step
     after: Step
     skipped: list[Step]  # between the two, with no answer
@@ -59,8 +61,7 @@ def bisect(releases: Sequence[str], trial: Trial, report: Callable[[Step], None]
         return None if result.outcome in _NO_ANSWER else (_state(result) == followed) != follows_last
 
     low, high = find_change(len(releases), is_like_first)
-    verbs = {(True, False): "fixed", (False, True): "broke"}
-    verb = verbs.get((results[low].is_finding, results[high].is_finding), "changed")
+    verb = _VERBS.get(policy.change(results[low], results[high]), "changed")
     return Change(case, verb, steps[low], steps[high], [steps[i] for i in range(low + 1, high)], list(steps.values()))
 
 

@@ -81,7 +81,7 @@ class Case:
 
     def draw(self) -> dict[str, Operand]:
         """The same on every machine, and different for every case, so that no stale result can pass."""
-        random = self._seeded("inputs")
+        random = self.seeded("inputs")
         operands = {}
         for name, recipe in self.inputs.items():
             dtype = recipe.dtype or self.dtype
@@ -91,13 +91,13 @@ class Case:
 
     def output_gradient(self, name: str, shape: tuple[int, ...], dtype: str) -> Operand:
         """What the backward pass starts from: of either sign, and never near zero."""
-        draws = self._seeded(name).uniform(-1, 1, shape)
+        draws = self.seeded(name).uniform(-1, 1, shape)
         values = np.ones(shape) if self.sample.unspecified else draws + np.copysign(0.5, draws)
         if self.gradient_layout == "expanded" and shape:
             values[:] = values[:1]
         return Operand(rounded(values, dtype), dtype, self.gradient_layout, False)
 
-    def _seeded(self, purpose: str) -> np.random.RandomState:
+    def seeded(self, purpose: str) -> np.random.RandomState:
         _own.random.seed(zlib.crc32(f"{self.id} {purpose}".encode()))
         return _own.random
 

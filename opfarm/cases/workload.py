@@ -1,6 +1,8 @@
 """A workload: the cases at one model's shapes, or those for the calls that `opfarm trace` saw."""
 
 import json
+import os
+import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -52,10 +54,23 @@ def select_from_file(path: Path, by_id: Mapping[str, T]) -> tuple[list[T], list[
     return chosen, sorted({*uncovered, *(f"{op} ({dtype}, {mode})" for op, dtype, mode in missing)})
 
 
-def workload_text(calls: Iterable[Call], uncovered: Iterable[str]) -> str:
-    """JSON with a call to a line, so that it is easy to edit and to compare."""
+def workload_text(calls: Iterable[Call], uncovered: Iterable[str], status: int = 0) -> str:
+    """JSON with a call to a line, so that it is easy to edit and to compare. `status` is the traced program's."""
     lines = ",\n".join(f"    {json.dumps(call._asdict())}" for call in calls)
-    return f'{{\n  "calls": [\n{lines}\n  ],\n  "uncovered": {json.dumps(list(uncovered))}\n}}\n'
+    body = f'{{\n  "calls": [\n{lines}\n  ],\n  "uncovered": {json.dumps(list(uncovered))},\n  "status": {status},\n'
+    return _signed(body.encode()).decode()
+
+
+def is_replaceable(path: Path) -> bool:
+    """Whether nothing is lost by writing there: it holds nothing, or a trace that nobody has edited."""
+    if not path.is_file() or not (size := path.stat().st_size):
+        return True
+    text = path.read_bytes().replace(b"\r\n", b"\n") if size <= FILE_LIMIT and os.access(path, os.R_OK) else b""
+    return text == _signed(text.rpartition(b'  "traced"')[0])
+
+
+def _signed(body: bytes) -> bytes:
+    return body + b'  "traced": "%08x"\n}\n' % zlib.crc32(body)
 
 
 def _read(path: Path) -> tuple[set[Call], list[str]]:
@@ -65,11 +80,14 @@ def _read(path: Path) -> tuple[set[Call], list[str]]:
         content = json.loads(path.read_bytes())
         if not (isinstance(content, dict) and isinstance(content.get("calls"), list)):
             raise ValueError('it needs an object with a list of "calls"')
-        if unknown := content.keys() - {"calls", "uncovered"}:
-            raise ValueError(f'it can hold "calls" and "uncovered", but not {min(unknown)!r}')
+        if unknown := content.keys() - {"calls", "uncovered", "status", "traced"}:
+            raise ValueError(f'it can hold "calls", "uncovered", "status" and "traced", but not {min(unknown)!r}')
         uncovered = content.get("uncovered", [])
         if not (isinstance(uncovered, list) and all(isinstance(name, str) for name in uncovered)):
             raise ValueError('"uncovered" must be a list of names')
+        if type(status := content.get("status", 0)) is not int:
+            raise ValueError('"status" must be a whole number')
+        uncovered += [f"all that the traced program did not reach (it ended with status {status})"] * bool(status)
         return {_call(number, entry) for number, entry in enumerate(content["calls"], 1)}, uncovered
     except (OSError, ValueError, RecursionError) as error:
         raise UsageError(f"{path} is no workload file: {error}") from error

@@ -4,6 +4,8 @@ import argparse
 import contextlib
 import gc
 import importlib
+import io
+import os
 import signal
 import sys
 from collections.abc import Iterator, Sequence
@@ -14,6 +16,7 @@ COMMANDS = {
     "run": "run the op suite and record the outcomes",
     "show": "print the matrix of recorded outcomes",
     "check": "say what an upgrade breaks and fixes",
+    "retire": "withdraw the evidence of a runner or a card",
     "bisect": "find the release that broke or fixed a case",
     "publish": "write the static site",
     "repro": "write a standalone script for a case",
@@ -41,6 +44,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     parser = argparse.ArgumentParser(prog="opfarm", description="Will my ops be right on this framework and card?")
     subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # a terminal may lack a character
     try:
         for name, summary in COMMANDS.items():
             subparser = subparsers.add_parser(name, help=summary, description=summary)
@@ -48,7 +54,10 @@ def main(argv: Sequence[str] | None = None) -> int:
                 command = importlib.import_module(f"{__name__}.{name}")
                 command.configure(subparser)
         args = parser.parse_args(argv)
-        return int(command.main(args))
+        status = int(command.main(args))
+        if sys.stdout:
+            sys.stdout.flush()
+        return status
     except UsageError as error:
         print(f"opfarm: {error}", file=sys.stderr)
         return 2
@@ -57,3 +66,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 128 + signal.SIGPIPE
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
+    except Exception:  # Python would exit with 1, which means a finding
+        import traceback
+
+        traceback.print_exc()
+        print("opfarm: internal error; this is no verdict on any stack", file=sys.stderr)
+        return os.EX_SOFTWARE

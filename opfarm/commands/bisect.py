@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import io
 import json
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -55,6 +56,8 @@ def main(args: argparse.Namespace) -> int:
             status, runs = run.run_suite(run.parse([f"--{name}={value}" for name, value in options if value]))
         if status == run.USAGE_ERROR:
             raise UsageError("nothing was bisected")  # pytest has printed the cause
+        if status == os.EX_SOFTWARE:
+            raise RuntimeError(f"the run of {framework} {release} met a bug in opfarm")
         return runs
 
     try:

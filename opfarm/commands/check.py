@@ -17,6 +17,7 @@ from opfarm.compare.rule import Evidence
 from opfarm.compare.scope import scope_of
 from opfarm.compare.selector import Selector, parse_selector
 from opfarm.errors import SetupError, UsageError, require
+from opfarm.runs.listing import Listing
 from opfarm.runs.matrix import Archive
 from opfarm.runs.suite import Suite, index_suite, shipped_suite
 from opfarm.runs.table import printable, warn_of
@@ -73,13 +74,17 @@ def _check(args: argparse.Namespace) -> int:
                     _run_what_lacks(side, question, Path(args.results), suite)
             except UsageError as error:  # the answer then says what is missing
                 print(f"opfarm: {error}", file=sys.stderr)
-        source = Archive(Path(args.results), suite.is_retired)
+        source = Archive(Listing(Path(args.results)), suite)
     options = [f"--ops={folder}" for folder in args.ops]
     if args.results != "results":
         options.append(f"--results={args.results}")
     report = answer(question, source, suite, Remedies(options))
     if isinstance(source, Archive):
         warn_of(source.damaged.values())
+    if args.markdown:  # it goes into a summary, and old runs hold more than today's do
+        from opfarm.runs.privacy import Scrubber
+
+        report = report.rewritten(Scrubber())
     if args.json:
         print(json.dumps(as_json(report, question.scope)))
     else:
@@ -103,7 +108,7 @@ def _open(args: argparse.Namespace, workload_file: str | None) -> tuple[Source, 
     if args.results != "results" and not (folder.is_dir() or (args.run and not folder.exists())):
         raise UsageError(f"--results {folder}: there is no such folder")
     suite = own or shipped_suite()
-    return Archive(folder, suite.is_retired), suite
+    return Archive(Listing(folder), suite), suite
 
 
 def _on_this_machine(question: Question) -> Question:
@@ -134,8 +139,8 @@ def _run_what_lacks(side: Selector, question: Question, results: Path, suite: Su
 
 
 def _lacking(side: Selector, question: Question, results: Path, suite: Suite) -> list[str]:
-    archive, cases = Archive(results, suite.is_retired), question.scope.cases
-    headers = sorted(candidates(side, question.headers(archive), is_target=True), key=lambda header: header.started)
+    archive, cases = Archive(Listing(results), suite), question.scope.cases
+    headers = sorted(candidates(side, question.headers(archive), is_target=True), key=lambda header: header.recency)
     working = [header for header in headers if not (header.setup_error or header.stack.is_compile_only)]
     due = [Evidence(archive.column(header.stack), suite).due(cases) for header in working]
     return cases if not due else due[-1] if all(due) else []

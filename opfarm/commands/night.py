@@ -13,7 +13,7 @@ from opfarm.errors import UsageError, require
 from opfarm.nightly import ci, parcel, verdict
 from opfarm.nightly.job import Job
 from opfarm.nightly.plan import Plan
-from opfarm.nightly.sending import NotSent, send
+from opfarm.nightly.sending import NotSent, send, with_sent
 from opfarm.nightly.settings import RESULTS, load_settings
 from opfarm.runners.runner import GITHUB, GITLAB, load_runners
 from opfarm.runs.markdown import table
@@ -144,7 +144,8 @@ def _verdict(args: argparse.Namespace) -> int:
     if not 0 < args.hours < 100_000:
         raise UsageError(f"--hours {args.hours}: give a number from 1 to 99999")
     required = load_settings().required
-    items = verdict.judge(_load_plan(), args.results, required, moment(now()), args.hours)
+    with with_sent(args.results) as results:
+        items = verdict.judge(_load_plan(), results, required, moment(now()), args.hours)
     colour = "red" if verdict.is_red(items) else "green"
     if args.json:
         print(json.dumps({"verdict": colour, "items": [item._asdict() for item in items]}))

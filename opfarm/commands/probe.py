@@ -32,7 +32,7 @@ def main(args: argparse.Namespace) -> int:
                 probe = kind.probe(host)
                 probes[name] = replace(probe, problems=probe.problems + kind.review(interpreter.packages, probe))
     except SetupError as error:
-        raise UsageError(str(error)) from error
+        raise UsageError(error.in_full) from error
     finally:
         close_links()
     print((_as_json if args.json else _as_text)(interpreter, probes))
@@ -42,7 +42,7 @@ def main(args: argparse.Namespace) -> int:
 def _as_json(interpreter: Interpreter, probes: Mapping[str, Probe]) -> str:
     report = {
         "devices": [
-            {"kind": kind, "id": card.id, "name": card.name, "family": card.family, "memory_mib": card.memory_mib}
+            {"kind": kind, **{name: getattr(card, name) for name in ("id", "label", "name", "family", "memory_mib")}}
             for kind, probe in probes.items()
             for card in probe.cards
         ],
@@ -64,6 +64,7 @@ def _as_text(interpreter: Interpreter, probes: Mapping[str, Probe]) -> str:
                 for (name, family, memory), count in alike.items()
             ),
             *([_listed(probe.versions)] if probe.versions else []),
+            *(f"card {card.label} is device {card.id}" for card in probe.cards if not device_kinds()[kind].is_host),
             *(f"! {problem}" for problem in probe.problems),
         ]
     return "\n".join(f"{title:<8}" + f"\n{'':<8}".join(lines) for title, lines in sections.items())

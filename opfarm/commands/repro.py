@@ -50,7 +50,7 @@ def _chosen(args: argparse.Namespace) -> tuple[Stack, Result | None]:
     warn_of(matrix.damaged)
     require("recorded stack", [args.stack] if args.stack else [], [column.stack.id for column in matrix.columns])
     columns = [column for column in matrix.columns if _fits(column, args)]
-    columns.sort(key=lambda column: column.newest.started, reverse=True)
+    columns.sort(key=lambda column: column.newest.recency, reverse=True)
     ran = [x for x in columns if args.case in x.cells and x.cells[args.case].outcome is not Outcome.NOT_RUN]
     failing = [column for column in ran if column.cells[args.case].is_finding]
     if len(failing) > 1:

@@ -79,7 +79,7 @@ def run_suite(args: argparse.Namespace) -> tuple[int, list[Run]]:
 
     arguments = ["-c", os.devnull, f"--rootdir={SUITE.parent}", "--noconftest"]
     arguments += [f"-pno:{plugin}" for plugin in _UNUSED_PLUGINS.split()]
-    arguments += ["-p", "xdist.plugin", "-p", options.__name__, "-p", "opfarm.session.plugin", "--assert=plain"]
+    arguments += ["-p", "xdist.plugin", "-p", "opfarm.session.plugin", "--assert=plain"]
     arguments += ["-q", "--tb=no", "-rN", "-m", args.device or "", str(SUITE)]
     arguments += [str(folder.resolve()) for folder in args.farm_ops]
     arguments += [f"--numprocesses={args.workers}"] if args.workers else []
@@ -94,6 +94,8 @@ def run_suite(args: argparse.Namespace) -> tuple[int, list[Run]]:
         return USAGE_ERROR, []
     if witness.interrupted:
         raise KeyboardInterrupt  # pytest has stored the runs, and swallowed it
+    if status == pytest.ExitCode.INTERNAL_ERROR:
+        return os.EX_SOFTWARE, witness.runs
     finished = status in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED) and not witness.unstored
     return int(not (finished and witness.runs and all(run.header.complete for run in witness.runs))), witness.runs
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from opfarm.errors import SetupError, UsageError, require
 from opfarm.nightly.report import reports_of
+from opfarm.nightly.sending import with_sent
 from opfarm.nightly.settings import RESULTS, load_settings
 from opfarm.runners import registration
 from opfarm.runners.actions import TOKEN, Actions
@@ -49,7 +50,7 @@ def main(args: argparse.Namespace) -> int:
     try:
         args.action(args)
     except (SetupError, OSError) as error:
-        raise UsageError(str(error)) from error
+        raise UsageError(error.in_full if isinstance(error, SetupError) else str(error)) from error
     return 0
 
 
@@ -79,8 +80,9 @@ def _remove(args: argparse.Namespace) -> None:
 
 
 def _list(args: argparse.Namespace) -> None:
-    for runner in load_runners():
-        reports, damaged = reports_of(args.results, runner.name)
+    with with_sent(args.results) as results:
+        found = [(runner, *reports_of(results, runner.name)) for runner in load_runners()]
+    for runner, reports, damaged in found:
         warn_of(damaged)
         last = reports[0].started if reports else None
         if args.json:

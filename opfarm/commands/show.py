@@ -5,8 +5,10 @@ import sys
 from pathlib import Path
 
 from opfarm.commands import collecting_rarely
+from opfarm.compare.rule import Evidence
 from opfarm.errors import UsageError
 from opfarm.runs.matrix import load_matrix
+from opfarm.runs.suite import shipped_suite
 from opfarm.runs.table import grid, json_lines, legend, printable, warn_of
 
 
@@ -22,6 +24,8 @@ def main(args: argparse.Namespace) -> int:
     warn_of(matrix.damaged)
     if not (columns := matrix.columns):
         raise UsageError(f"{args.results} holds no runs; `opfarm run` makes one")
+    for column in columns:
+        column.cells = Evidence(column, shipped_suite()).shown
     for op in args.op:
         if not any(result.op == op for column in columns for result in column.cells.values()):
             raise UsageError(f"no run holds an op named {op!r}")
@@ -32,7 +36,7 @@ def main(args: argparse.Namespace) -> int:
         return 0
     text = [*grid(columns, by_case=bool(args.op)), "", *legend(columns)]
     for number, column in enumerate(columns if args.op else (), 1):
-        findings = sorted(result for result in column.cells.values() if result.is_finding)
+        findings = [result for _, result in sorted(column.cells.items()) if result.is_finding]
         text += [f"\n[{number}] {result.case}\n    {result.outcome}: {result.detail}" for result in findings]
     print(printable("\n".join(text)))
     return 0

@@ -9,7 +9,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from opfarm.cases.catalogue import Catalogue
-from opfarm.cases.workload import workload_text
+from opfarm.cases.workload import is_replaceable, workload_text
 from opfarm.errors import UsageError
 from opfarm.trace.coverage import Coverage, coverage_of
 from opfarm.trace.program import trace_program
@@ -31,6 +31,8 @@ def main(args: argparse.Namespace) -> int:
         raise UsageError("name the program to trace: opfarm trace -- python my_model.py")
     if args.out.is_dir() or not os.access(args.out if args.out.exists() else args.out.parent, os.W_OK):
         raise UsageError(f"cannot write {args.out}: --out needs a file in a folder that exists and is writable")
+    if not is_replaceable(args.out):
+        raise UsageError(f"{args.out} is not as `opfarm trace` wrote it, so it is kept; delete it, or use --out FILE")
     catalogue = Catalogue(args.ops)
     status, kernel_calls = trace_program(command, sys.stderr if args.json else None)
     coverage = coverage_of(kernel_calls, catalogue)
@@ -38,8 +40,10 @@ def main(args: argparse.Namespace) -> int:
         reasons = "It must compute with PyTorch, in a Python on this machine that reads PYTHONPATH (no -I, -E or -S)."
         print(f"opfarm: the program called no op, so {args.out} was not written. {reasons}", file=sys.stderr)
         return status or 2
+    if not is_replaceable(args.out):  # the program has written it meanwhile
+        args.out = args.out.with_stem(f"{args.out.stem}-{os.urandom(3).hex()}")
     try:
-        args.out.write_text(workload_text(coverage.calls, coverage.uncovered), encoding="utf-8")
+        args.out.write_text(workload_text(coverage.calls, coverage.uncovered, status), encoding="utf-8")
     except OSError as error:
         raise UsageError(f"cannot write {args.out}: {error.strerror}") from error
     if args.json:
@@ -55,5 +59,5 @@ def _report(coverage: Coverage, status: int, out: Path) -> str:
     lines = [f"opfarm: the suite covers {len(coverage.covered)} of the {total} compute ops that the program called"]
     gaps = {"not covered": coverage.missing, "not covered in this dtype": coverage.other_dtypes}
     lines += [f"  {title}: {', '.join(names)}" for title, names in gaps.items() if names]
-    lines += [f"  the program ended with status {status}, so there may be more"] * bool(status)
+    lines += [f"  the program ended with status {status}, so this trace is not enough for a verdict"] * bool(status)
     return "\n".join([*lines, f"  test them with: opfarm run --workload {shlex.quote(str(out))}"])

@@ -1,6 +1,7 @@
 """`opfarm triage`: what a failure log means."""
 
 import argparse
+import contextlib
 import json
 import sys
 from dataclasses import asdict
@@ -14,6 +15,8 @@ from opfarm.errors import UsageError
 
 if TYPE_CHECKING:
     from opfarm.stacks.stack import Stack
+
+LOG_LIMIT = 200 << 20
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -38,9 +41,13 @@ def _read(path: str) -> str:
     if path == "-" and sys.stdin.isatty():
         print("Paste the log, then press Ctrl-D.", file=sys.stderr)
     try:
-        data = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
+        with contextlib.nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:
+            data = file.read(LOG_LIMIT + 1)
     except OSError as error:
         raise UsageError(f"cannot read {name}: {error.strerror}") from error
+    if len(data) > LOG_LIMIT:
+        cut = f"tail -c {LOG_LIMIT >> 20}M LOG | opfarm triage"
+        raise UsageError(f"{name} is larger than {LOG_LIMIT >> 20} MiB; give the part with the failure, as in `{cut}`")
     if not data or data.isspace():
         raise UsageError(f"{name} is empty")
     if b"\0" in data[:256]:  # read as text, it would match nothing and pass for a harmless log

@@ -7,17 +7,18 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Protocol
 
-from opfarm.compare.pairing import Pair, candidates, like_pairs, parts_of
+from opfarm.compare.pairing import Pair, candidates, differences, like_pairs, parts_of
+from opfarm.compare.policy import change
 from opfarm.compare.remedy import Remedies, scope_options
 from opfarm.compare.report import Remark, Report, remark, some
-from opfarm.compare.rule import Evidence, compare
+from opfarm.compare.rule import Evidence, compare, doubts_about
 from opfarm.compare.scope import Scope
 from opfarm.compare.selector import Selector, has_chip
 from opfarm.runs.matrix import Column
 from opfarm.runs.run import Header
 from opfarm.runs.suite import Suite
 from opfarm.stacks.python import FRAMEWORKS
-from opfarm.stacks.stack import Stack
+from opfarm.stacks.stack import BUILD, Stack
 from opfarm.stacks.versions import version_key
 
 _MOST_CHOICES = 8
@@ -62,24 +63,35 @@ def answer(question: Question, source: Source, suite: Suite, remedies: Remedies)
         )
     sides = [evidence(header.stack.id) for header in pairs[0]]
     report = compare(sides[0], sides[1], question.scope, remedies.for_stack)
+    for rival in (header for header in targets if header not in pairs[0] and _is_rebuilt(header, pairs[0].new)):
+        command = _check(pairs[0].old.stack.id, rival.stack.id, question, remedies)
+        own = _check(pairs[0].old.stack.id, pairs[0].new.stack.id, question, remedies)
+        report.gaps.append(remark("other-build", own, command, stack=rival.stack.title, id=rival.stack.id))
     if others := {header.stack.id: header for header in (*olds, *news) if header not in pairs[0]}:
         named = [f"{name} (setup-error)" if header.setup_error else name for name, header in others.items()]
         report.notes.append(remark("others", stacks=some(named)))
     return report
 
 
+def _is_rebuilt(one: Header, other: Header) -> bool:
+    """Either may be the one that is meant, so neither can answer for both."""
+    return differences(one, other).keys() == {BUILD}
+
+
 def _without_fragments(headers: list[Header], scope: Scope, evidence: Callable[[str], Evidence]) -> list[Header]:
     """A quick run in another environment must not hide the full run of that release, unless the two disagree."""
 
     def yields(part: Header, whole: Header) -> bool:
-        kinds = [(s.framework, s.device, s.chip, s.settings, s.precision) for s in (part.stack, whole.stack)]
+        stacks = part.stack, whole.stack
+        kinds = [(s.framework, s.device, s.chip, s.settings, s.precision, s.versions.get(BUILD)) for s in stacks]
         if part is whole or part.setup_error or whole.setup_error or kinds[0] != kinds[1]:
             return False
         few, many = evidence(part.stack.id), evidence(whole.stack.id)
         shared = few.results.keys() & many.results.keys()
         agree = all(few.results[case].outcome is many.results[case].outcome for case in shared)
+        agree &= all(change(many.results[case], few.results[case]).is_safe for case in few.troubled & shared)
         agree &= few.findings <= shared  # or a finding that only the partial run has would be lost
-        return agree and bool(few.due(scope.cases)) and not (many.due(scope.cases) or few.column.doubts)
+        return agree and bool(few.due(scope.cases)) and not (many.due(scope.cases) or any(doubts_about([few])))
 
     return [header for header in headers if not any(yields(header, other) for other in headers)]
 

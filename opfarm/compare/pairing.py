@@ -36,11 +36,12 @@ def parts_of(stack: Stack) -> dict[str, str]:
 
 def candidates(selector: Selector, headers: Sequence[Header], is_target: bool) -> list[Header]:
     """A stack that did not start may be on record twice: partly observed, and whole from a day when it worked."""
-    found = [header for header in headers if selector.matches(header.stack)]
-    for broken in [header for header in found if header.setup_error]:
-        working = [header for header in found if not header.setup_error and could_be(broken.stack, header.stack)]
-        since = all(broken.runner == header.runner and broken.started > header.started for header in working)
-        dropped = working if is_target and since else [broken] if working else []
+    found = [header for header in headers if selector.selects(header)]
+    for broken in (header for header in tuple(found) if header.setup_error and header in found):
+        others = [header for header in found if header is not broken and not header.is_broken]
+        working = [h for h in others if could_be(broken.stack, h.stack) and not (h.setup_error and broken.is_broken)]
+        since = all(broken.runner == header.runner and broken.recency > header.recency for header in working)
+        dropped = working if is_target and since and broken.is_broken else [broken] if working else []
         found = [header for header in found if header not in dropped]
     return found
 

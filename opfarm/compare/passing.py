@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from opfarm.compare.rule import Evidence
+from opfarm.compare.rule import Evidence, standing
+from opfarm.compare.scope import Scope
 from opfarm.outcome import Outcome
 from opfarm.runs.matrix import load_matrix
 from opfarm.runs.suite import shipped_suite
@@ -12,18 +13,21 @@ from opfarm.stacks.versions import version_key
 
 
 def stacks_passing(results: Path, op: str, dtype: str | None, outcome: str, framework: str | None) -> list[Stack]:
-    """Where it has been run in that dtype, as it is defined today, and has no finding. Like frameworks come first."""
-    matrix, found = load_matrix(results, [op]), []
+    """Where its default tier has run in that dtype, and has no finding in any mode. Like frameworks come first."""
+    matrix, suite, found = load_matrix(results, [op]), shipped_suite(), []
     warn_of(matrix.damaged)
+
+    def is_asked(case: str) -> bool:
+        return case.startswith(f"{op}/") and dtype in (None, case.split("/")[2])
+
+    scope = Scope(list(filter(is_asked, suite.default)), ops=[op])
     for column in matrix.columns:
-        column.cells = {
-            case: result
-            for case, result in column.cells.items()
-            if dtype in (None, result.dtype) and (result.mode == "mixed") == (outcome == Outcome.DTYPE_MISMATCH)
-        }
-        if column.cells and not column.newest.setup_error and not any(r.is_finding for r in column.cells.values()):
-            outcomes = {result.outcome for result in Evidence(column, shipped_suite()).results.values()}
-            found += [column.stack] if outcomes == {Outcome.PASS} else []
+        column.cells = {case: result for case, result in column.cells.items() if is_asked(case)}
+        side = Evidence(column, suite)
+        mixed = [result.works for result in side.results.values() if result.mode == "mixed"]
+        is_cured = outcome != Outcome.DTYPE_MISMATCH or (bool(mixed) and all(mixed))
+        if is_cured and side.results and standing(side, scope).is_clean:
+            found.append(column.stack)
     return sorted(
         found, key=lambda s: (s.framework != framework, s.framework, s.device, version_key(s.framework_version))
     )

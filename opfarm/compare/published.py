@@ -9,10 +9,11 @@ from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from typing import Any, TypeVar
 
+from opfarm.compare.rule import Evidence
 from opfarm.errors import UsageError
+from opfarm.runs.fields import MALFORMED, Table, columns_of, header_of, result_document, table_of
 from opfarm.runs.matrix import Column
-from opfarm.runs.run import Header, Result
-from opfarm.runs.runfile import MALFORMED, header_of, parse_results
+from opfarm.runs.run import Header, Side
 from opfarm.runs.suite import Suite
 from opfarm.stacks.stack import Stack
 
@@ -32,11 +33,21 @@ def index_document(headers: Iterable[Header], built: str) -> dict[str, Any]:
     return {"format": FORMAT, "built": built, "stacks": {header.stack.id: asdict(header) for header in headers}}
 
 
-def column_document(column: Column) -> dict[str, Any]:
-    results = [column.cells[case] for case in sorted(column.cells)]
-    columns = {name: [result[index] for result in results] for index, name in enumerate(Result._fields)}
-    dates = [column.dates[result.case] for result in results]
-    return {"newest": asdict(column.newest), "doubts": column.doubts, "columns": {**columns, "date": dates}}
+def column_document(side: Evidence) -> dict[str, Any]:
+    column, cases = side.column, sorted(side.column.cells)
+    results = [column.cells[case] for case in cases]
+    derived = {
+        "date": [column.dates[case] for case in cases],
+        "runner": [column.runners[case] for case in cases],
+        "outdated": [case in side.outdated for case in cases],
+    }
+    return {
+        "newest": asdict(column.newest),
+        "doubts": column.doubts,
+        "breakdowns": list(map(asdict, column.breakdowns)),
+        "columns": columns_of(results) | derived,
+        "sides": {result.case: result_document(result)["sides"] for result in results if result.sides},
+    }
 
 
 class Site:
@@ -54,8 +65,14 @@ class Site:
             header, columns = header_of(document["newest"]), document["columns"]
             if header.stack != stack:
                 raise ValueError("it is another stack's")
-            cells = {result.case: result for result in parse_results([columns[name] for name in Result._fields])}
-            return Column(header, cells, dict(zip(cells, columns["date"], strict=True)), document["doubts"])
+            cells = {result.case: result for result in Table.of(columns).results()}
+            for case, rows in document.get("sides", {}).items():
+                sides = zip(rows, table_of(rows).results(), strict=True)
+                cells[case] = cells[case]._replace(sides=tuple(Side(r["runner"], r["date"], each) for r, each in sides))
+            dates = dict(zip(cells, columns["date"], strict=True))
+            runners = dict(zip(cells, columns.get("runner", ()), strict=False))
+            breakdowns = list(map(header_of, document.get("breakdowns", ())))
+            return Column(header, cells, dates, runners, document["doubts"], breakdowns)
 
         return self._read(column_path(stack), parse)
 

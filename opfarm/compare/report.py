@@ -1,7 +1,8 @@
 """The answer to a check, before it is put into words."""
 
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 from opfarm.runs.run import Header
 
@@ -17,15 +18,19 @@ SENTENCES = {
     "no-pair": "the two sides were never run on the same chip: {old}, against {new}",
     "same-stack": "both sides select only {stack}",
     "ambiguous": "{count} pairs of stacks fit, and their {parts} differ; choose one",
+    "other-build": "another build of {stack} is on record, {id}; say which one is meant",
     "source-broken": "{stack} does not start, so there is nothing to compare with: {cause}",
+    "unavailable": "{runner} could not have {stack}, which says nothing about the release: {cause}",
+    "partly-broken": "{stack} does not start on {runner}; run it there again, or retire that evidence: {cause}",
     "missing": "{stack} has no result for {count} of the cases, in {ops}",
     "stale": "{stack} ran {count} of the cases under another definition, in {ops}",
     "unlike": "the two sides ran {count} of the cases under different definitions, in {ops}; run both again",
     "not-run": "{stack} did not run {count} of the cases ({reason}), in {ops}",
     "unbound": "{stack} has no binding for {count} of the cases, in {ops}",
     "compile-only": "{stack}: compiling proves nothing about running",
-    "uncovered": "the workload uses ops that the suite cannot test on this stack: {ops}",
-    "damaged": "a damaged run may hold newer outcomes: {file}; restore it, or run again",
+    "uncovered": "asked for, but not tested on this stack: {ops}",
+    "never-passed": "no case passed on either side, in {ops}",
+    "damaged": "a damaged run may hold a failure: {file}; restore it, or delete it and run again",
     "nothing": "nothing was compared",
     # Worth knowing.
     "excused": "neither stack ran {count} of the cases ({reason}); other samples stand in for {ops}",
@@ -75,6 +80,20 @@ class Report:
         if self.breakages or self.regressions:
             return REGRESSIONS
         return NOT_ENOUGH if self.gaps or not self.compared else NO_REGRESSIONS
+
+    def rewritten(self, rewrite: Callable[[str], str]) -> "Report":
+        """With every cause passed through `rewrite`."""
+        changed: dict[str, Any] = {}
+        for name in ("regressions", "fixes", "remaining"):
+            changed[name] = [group._replace(cause=rewrite(group.cause)) for group in getattr(self, name)]
+        for name in ("breakages", "gaps", "notes"):
+            remarks = getattr(self, name)
+            changed[name] = [r._replace(facts=r.facts | {"cause": rewrite(r.facts.get("cause", ""))}) for r in remarks]
+        return replace(self, **changed)
+
+    @property
+    def is_clean(self) -> bool:
+        return self.verdict == NO_REGRESSIONS and not self.remaining
 
 
 def remark(kind: str, *commands: str, **facts: object) -> Remark:

@@ -5,10 +5,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, cached_property, lru_cache
 
+from opfarm.compare import policy
 from opfarm.compare.pairing import differences
+from opfarm.compare.policy import Change, change
 from opfarm.compare.report import Group, Remark, Report, remark, some
 from opfarm.compare.scope import Scope
-from opfarm.outcome import TOO_COARSE, TOO_LARGE, Outcome
+from opfarm.outcome import Outcome, Reason
 from opfarm.runs.matrix import Column
 from opfarm.runs.run import Result
 from opfarm.runs.suite import Suite
@@ -20,7 +22,7 @@ NOTICEABLE = 0.1  # and at least this much
 
 Remedy = Callable[[Stack, Scope, Sequence[str]], str]  # the command that runs these cases on a stack
 
-_WORKS = (Outcome.PASS, Outcome.COMPILED)
+_SECTIONS = {Change.REGRESSION: "regressions", Change.FIXED: "fixes", Change.REMAINING: "remaining"}
 
 
 class Evidence:
@@ -30,20 +32,16 @@ class Evidence:
         self.column, self.stack, self.header = column, column.stack, column.newest
         self.compile_only = self.stack.is_compile_only
         self.bound = suite.bound(self.stack)
-        self._suite, not_run = suite, Outcome.NOT_RUN
-        foreign = {case for case in column.cells.keys() - suite.ids if not suite.is_retired(case)}
+        not_run = Outcome.NOT_RUN
+        foreign = {case for case in column.cells.keys() - suite.ids if not suite.is_dropped(case)}
         self.results = {
             case: result
             for case, result in column.cells.items()
             if result.outcome is not not_run and (result.fingerprint == self.bound.get(case) or case in foreign)
         }
         self.foreign = foreign & self.results.keys()  # a user's own ops, and headers to compile
-        self.troubled = {case for case, result in self.results.items() if result.outcome not in _WORKS}
+        self.troubled = {case for case, result in self.results.items() if not result.works}
         self.findings = {case for case in self.troubled if self.results[case].is_finding}
-
-    @cached_property
-    def untestable(self) -> frozenset[str]:
-        return self._suite.portable_ops - set(map(_op, self.bound))
 
     @cached_property
     def shares(self) -> dict[str, float]:
@@ -59,6 +57,11 @@ class Evidence:
         unused = self.column.cells.keys() - self.results.keys()
         return {case for case in unused if self.column.cells[case].outcome is not Outcome.NOT_RUN}
 
+    @cached_property
+    def shown(self) -> dict[str, Result]:
+        """Every cell, for those who list them. One that is outdated is no evidence, and does not read as any."""
+        return self.column.cells | {case: _as_outdated(self.column.cells[case]) for case in self.outdated}
+
     def due(self, cases: Iterable[str]) -> list[str]:
         """Those for which another run could give evidence."""
         lacks = ((case, lack[0]) for case in cases if case in self.bound and (lack := self.lack(case)))
@@ -73,38 +76,61 @@ class Evidence:
         if not (result := self.column.cells.get(case)):
             return "missing", ""
         if result.is_interrupted or result.fingerprint == self.bound[case]:
-            return "not-run", re.split("[:,]", result.detail)[0]
+            return "not-run", result.reason or Reason.INTERRUPTED
         return "stale", ""
+
+
+def _as_outdated(result: Result) -> Result:
+    detail = f"it was {result.outcome} under another definition of the case"
+    return Result(result.case, result.fingerprint, Outcome.NOT_RUN, detail, reason=Reason.OUTDATED)
+
+
+def standing(side: Evidence, scope: Scope) -> Report:
+    """A stack against itself: what it still fails, and whether its evidence is enough to say that the rest is right."""
+    return compare(side, side, scope, lambda *_: "")
 
 
 def compare(old: Evidence, new: Evidence, scope: Scope, remedy: Remedy) -> Report:
     report = Report(old.header, new.header, differences(old.header, new.header))
-    if new.header.setup_error:
+    if new.header.is_broken:
         report.breakages.append(remark("target-broken", stack=new.stack.title, cause=new.header.setup_error))
         return report
-    if old.header.setup_error and not old.results:
-        command = remedy(old.stack, scope, scope.cases)
-        report.gaps.append(remark("source-broken", command, stack=old.stack.title, cause=old.header.setup_error))
+    sides = [old] if old.stack == new.stack else [old, new]
+    for side in (side for side in sides if side.header.setup_error):
+        facts = {"stack": side.stack.title, "runner": side.header.runner, "cause": side.header.setup_error}
+        if side.results:
+            report.notes.append(remark("was-broken", **facts))
+        else:
+            kind = "source-broken" if side.header.is_broken else "unavailable"
+            report.gaps.append(remark(kind, remedy(side.stack, scope, scope.cases), **facts))
+    if report.gaps:
         return report
-    if old.header.setup_error:
-        report.notes.append(remark("was-broken", stack=old.stack.title))
-    report.breakages += _looser_precision(old.stack, new.stack)
+    report.breakages += looser_precision(old.stack, new.stack)
     shared = _shared_cases(old, new, scope, report)
     report.compared = len(shared)
     _sort_changes(old, new, shared, report)
-    sides = [old] if old.stack == new.stack else [old, new]
+    report.gaps += doubts_about(sides)
     for side in sides:
-        report.gaps += [remark("damaged", file=f"{side.stack.id}/{name}") for name in side.column.doubts]
         if side.compile_only:
             report.gaps.append(remark("compile-only", remedy(side.stack, scope, scope.cases), stack=side.stack.title))
     if not (old.compile_only or new.compile_only):
         _find_gaps(sides, scope, shared, remedy, report)
+        _find_unproven(old, new, scope, shared, report)
     if not (shared or report.gaps):
         report.gaps.append(remark("nothing"))
     return report
 
 
-def _looser_precision(old: Stack, new: Stack) -> Iterator[Remark]:
+def doubts_about(sides: Sequence[Evidence]) -> Iterator[Remark]:
+    """What may hide a failure of the last side, or a pass of the first."""
+    for file in dict.fromkeys(file for side in sides for file in side.column.doubts):
+        yield remark("damaged", file=file)
+    for header in sides[-1].column.breakdowns:
+        place = " card ".join([header.runner, *header.cards])
+        yield remark("partly-broken", stack=sides[-1].stack.title, runner=place, cause=header.setup_error)
+
+
+def looser_precision(old: Stack, new: Stack) -> Iterator[Remark]:
     for ops, bits in new.precision.items():
         if bits < (before := old.precision.get(ops, FP32_BITS)):
             yield remark("precision", ops="every op" if ops == "all" else ops, before=before, after=bits)
@@ -129,24 +155,21 @@ def _sort_changes(old: Evidence, new: Evidence, shared: set[str], report: Report
     changes, troubled = defaultdict(list), old.troubled | new.troubled
     for case in shared & troubled:
         was, now = old.results[case], new.results[case]
-        if kind := movement(was, now):
-            changes[kind].append((was, now, was.detail if kind == "fixes" else now.detail))
+        if kind := _SECTIONS.get(change(was, now)):
+            changes[kind].append((was, now, was.detail if kind == "fixes" else cause_of(was, now)))
     for case in (shared & new.noticeable) - troubled:
         before, after = old.shares.get(case, 1.0), new.shares[case]
         if after >= GROWTH * before:
             changes["growth"].append((old.results[case], new.results[case], f"{before:.0%} → {after:.0%}"))
     for kind, found in changes.items():
-        setattr(report, kind, _grouped(found))
+        setattr(report, kind, grouped(found))
 
 
-def movement(was: Result, now: Result) -> str | None:
-    """The section of a report in which a change of outcome belongs."""
-    if was.outcome is Outcome.FALLBACK and now.outcome not in (Outcome.FALLBACK, Outcome.NOT_RUN, *_WORKS):
-        return "regressions"  # it was slow, but the program ran
-    if was.is_finding:
-        return "remaining" if now.is_finding else "fixes" if now.outcome in _WORKS else None
-    # Refusing mixed operands is fair, but it still breaks a program that ran before.
-    return "regressions" if now.is_finding or (was.outcome in _WORKS and now.outcome not in _WORKS) else None
+def cause_of(was: Result, now: Result) -> str:
+    if was.fingerprint != now.fingerprint:
+        return f"the case's definition has changed too: {now.detail}"
+    has_grown = was.as_failed.outcome is now.as_failed.outcome is Outcome.FAIL and policy.has_grown(was, now)
+    return f"the error has grown from {was.error:.2g}: {now.detail}" if has_grown else now.detail
 
 
 def share(error: float | None, allowance: float | None) -> float:
@@ -154,7 +177,7 @@ def share(error: float | None, allowance: float | None) -> float:
     return error / allowance if error and allowance else 0.0
 
 
-def _grouped(changes: list[tuple[Result, Result, str]]) -> list[Group]:
+def grouped(changes: list[tuple[Result, Result, str]]) -> list[Group]:
     groups: dict[tuple[str, str, str, str], Group] = {}
     for was, now, cause in sorted(changes, key=lambda change: change[0].case):
         key = now.op, was.outcome, now.outcome, _gist(cause)
@@ -190,10 +213,17 @@ def _find_gaps(sides: list[Evidence], scope: Scope, shared: set[str], remedy: Re
         commands = [] if kind == "unbound" else [remedy(side.stack, scope, cases)]
         report.gaps.append(_about(kind, cases, *commands, stack=side.stack.title, reason=reason))
     report.notes += [_about(kind, cases, reason=reason) for (kind, reason), cases in notes.items()]
-    if scope.workload:
-        untested = new.untestable.intersection(map(_op, open_cases))
-        if uncovered := sorted({*scope.uncovered, *untested}):
-            report.gaps.append(remark("uncovered", ops=some(uncovered, 20)))
+    if lacking := sorted({name for side in sides for name in scope.untested(side.bound)}):
+        report.gaps.append(remark("uncovered", ops=some(lacking, 20)))
+
+
+def _find_unproven(old: Evidence, new: Evidence, scope: Scope, shared: set[str], report: Report) -> None:
+    """An op that works on neither side cannot break, so its lack of regressions says nothing."""
+    failing = {case for case in shared & old.troubled & new.troubled if not old.results[case].ever_works}
+    failing = {case for case in failing if not new.results[case].ever_works}
+    if failing and (ops := sorted(set(map(_op, failing)) - set(map(_op, shared - failing)))):
+        is_asked = scope.workload or scope.ops or failing == shared
+        (report.gaps if is_asked else report.notes).append(remark("never-passed", ops=some(ops)))
 
 
 def _needs_no_pair(old: Evidence, new: Evidence, case: str) -> bool:
@@ -205,11 +235,8 @@ def _needs_no_pair(old: Evidence, new: Evidence, case: str) -> bool:
 
 def _neither_can(sides: list[Evidence], lacks: list[tuple[str, str]]) -> bool:
     """Both tried, and stood back for the same reason, such as the size of the card."""
-    return (
-        len(lacks) == len(sides)
-        and set(lacks) == {("not-run", lacks[0][1])}
-        and any(limit in lacks[0][1] for limit in (TOO_LARGE, TOO_COARSE))
-    )
+    limits = {("not-run", Reason.TOO_LARGE)}, {("not-run", Reason.TOO_COARSE)}
+    return len(lacks) == len(sides) and set(lacks) in limits
 
 
 def _about(kind: str, cases: Iterable[str], *commands: str, **facts: str) -> Remark:
@@ -218,7 +245,7 @@ def _about(kind: str, cases: Iterable[str], *commands: str, **facts: str) -> Rem
 
 
 def _op(case: str) -> str:
-    return case.partition("/")[0]
+    return case[: case.index("/")]
 
 
 def _without_sample(case: str) -> tuple[str, str, str]:

@@ -1,6 +1,6 @@
 """The cases that a check answers for."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 
 from opfarm.errors import require
@@ -14,11 +14,17 @@ class Scope:
     tier: str | None = None
     ops: Sequence[str] = ()
     uncovered: Sequence[str] = ()
+    asked: Sequence[str] = ()  # the ops that were named, or that the workload needs of any stack
 
     @property
     def is_open(self) -> bool:
         """Whether other cases count too, where both stacks have run them."""
         return not (self.workload or self.tier)
+
+    def untested(self, bound: Container[str]) -> list[str]:
+        """What was asked for, and none of the `bound` cases tests."""
+        tested = {case.partition("/")[0] for case in self.cases if case in bound} if self.asked else ()
+        return sorted({*self.uncovered, *(op for op in self.asked if op not in tested)})
 
     @property
     def title(self) -> str:
@@ -32,7 +38,8 @@ def scope_of(suite: Suite, workload: str | None = None, tier: str | None = None,
     require("tier", [tier] if tier else [], suite.tiers)
     require("op", ops, suite.ops)
     numbers = suite.workloads[workload] if workload else suite.tiers[tier or "default"]
+    asked = ops or sorted({suite.cases[n].partition("/")[0] for n in numbers} & suite.portable_ops if workload else ())
     if workload and tier:
         numbers = sorted(set(numbers).intersection(suite.tiers[tier]))
     cases = [case for case in map(suite.cases.__getitem__, numbers) if not ops or case.partition("/")[0] in ops]
-    return Scope(cases, workload, tier, ops, () if ops else suite.uncovered.get(workload or "", ()))
+    return Scope(cases, workload, tier, ops, () if ops else suite.uncovered.get(workload or "", ()), asked)

@@ -6,15 +6,16 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from opfarm.errors import UsageError, require
+from opfarm.runs.run import Header
 from opfarm.stacks.device import device_kinds
 from opfarm.stacks.python import PACKAGES
-from opfarm.stacks.stack import COMPILE_ONLY, DOWNLOADS, SWITCH, Stack
+from opfarm.stacks.stack import BUILD, COMPILE_ONLY, DOWNLOADS, SWITCH, Stack
 from opfarm.stacks.versions import part_name, same_version
 
 if TYPE_CHECKING:
     from opfarm.stacks.declared import Declared
 
-_PARTS = (*PACKAGES, "python", "cc", "cann", "dtk", "cuda", "driver", "firmware")  # and any that a run has recorded
+_PARTS = (*PACKAGES, "python", "cc", "cann", "dtk", "cuda", "driver", "firmware", BUILD)  # and any in a run
 _LONGEST = 400
 
 
@@ -26,16 +27,22 @@ class Selector:
     hardware: dict[str, str] = field(default_factory=dict)  # chip and device
     stack_id: str | None = None
     declared: "Declared | None" = None
+    listed: "Sequence[Declared]" = ()  # the other entries beside it
 
     @property
     def names_hardware(self) -> bool:
         return bool(self.hardware or self.stack_id or self.declared)
 
+    def selects(self, header: Header) -> bool:
+        if not self.declared:
+            return self.matches(header.stack)
+        from opfarm.stacks.declared import owners
+
+        return self.declared in owners(header.stack, header.entries, [self.declared, *self.listed])
+
     def matches(self, stack: Stack) -> bool:
         if self.stack_id:
             return stack.id == self.stack_id
-        if self.declared:
-            return self.declared.matches(stack)
         return (
             all(same_version(version, stack.versions.get(part, "")) for part, version in self.versions.items())
             and all(stack.settings.get(name, False) == on for name, on in self.settings.items())
@@ -87,6 +94,7 @@ def _by_name(text: str, recorded: Sequence[Stack]) -> Selector:
     from opfarm.stacks.declared import load_declared, named
 
     try:
-        return Selector(text, declared=named(load_declared(), text))
+        entry = named(listed := load_declared(), text)
+        return Selector(text, declared=entry, listed=[other for other in listed if other.name != entry.name])
     except UsageError as error:
         raise UsageError(f"write PART==VERSION, as in jittor==1.3.11.0, or the name of a stack: {error}") from error

@@ -23,6 +23,7 @@ class Diagnosis:
     advice: str
     poisons: bool  # the process cannot be trusted afterwards
     silent: bool  # the call failed even if it returned
+    is_machines: bool
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ def diagnose(text: str, *, silent_only: bool = False) -> Diagnosis | None:
         advice=best.signature.advice,
         poisons=any(hit.signature.poisons for hit in hits),
         silent=best.signature.silent,
+        is_machines=best.signature.is_machines,
     )
 
 

@@ -40,6 +40,7 @@ class Signature:
         rank: Rank = Rank.CAUSE,
         poisons: bool = False,
         silent: bool = False,
+        is_machines: bool = False,
         suspects: Sequence[str] = (),
     ) -> None:
         self.outcome = outcome
@@ -48,6 +49,7 @@ class Signature:
         self.rank = rank
         self.poisons = poisons  # the process cannot be trusted afterwards
         self.silent = silent  # the call failed even if it returned
+        self.is_machines = is_machines  # a setup error that is the machine's own trouble, whatever the release
         self.suspects = suspects  # the ops to run when the log names none
 
 

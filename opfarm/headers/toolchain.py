@@ -8,11 +8,11 @@ from pathlib import Path
 from opfarm.diagnosis import diagnose
 from opfarm.errors import SetupError
 from opfarm.headers.cases import HeaderCase
-from opfarm.outcome import INTERRUPTED, Outcome
+from opfarm.outcome import Outcome, Reason
 from opfarm.stacks.device import device_kinds
 from opfarm.stacks.host import HUNG, Host
 from opfarm.stacks.python import inspect_python
-from opfarm.stacks.stack import COMPILE_ONLY, Stack, Target
+from opfarm.stacks.stack import COMPILE_ONLY, Stack, Target, Unavailable
 from opfarm.verdict.judge import Verdict
 
 PROOF_SECONDS = 300
@@ -45,11 +45,11 @@ class Toolchain:
         if status:
             cause = diagnosis.cause if (diagnosis := diagnose(log)) else log.strip().partition("\n")[0]
             where = f"{self.compiler.name} does not compile its toolkit's own headers for {self.target.compile_only}"
-            raise SetupError(f"{where}: {cause or f'exit status {status}'}", log)
+            raise Unavailable(f"{where}: {cause or f'exit status {status}'}", log)
 
     def examine(self, case: HeaderCase, seconds: float) -> Verdict:
         if not (self.sources / case.path).is_file():
-            return Verdict(Outcome.NOT_RUN, f"this release has no {case.path}")
+            return Verdict(Outcome.NOT_RUN, f"this release has no {case.path}", reason=Reason.NO_HEADER)
         status, log = self._compile([case.path], seconds)
         if not status:
             return Verdict(Outcome.COMPILED)
@@ -61,7 +61,7 @@ class Toolchain:
         if diagnosis and diagnosis.outcome is Outcome.COMPILE_ERROR and status > 0:
             return Verdict(Outcome.COMPILE_ERROR, diagnosis.cause, log=log)
         cause = diagnosis.cause if diagnosis else f"{self.compiler.name} ended with status {status} and named no error"
-        return Verdict(Outcome.NOT_RUN, f"{INTERRUPTED}: {cause}", log=log)
+        return Verdict.interrupted(cause, log)
 
     def _compile(self, headers: Sequence[str], seconds: float) -> tuple[int, str]:
         with tempfile.TemporaryDirectory(prefix="opfarm-") as scratch:

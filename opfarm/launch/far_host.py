@@ -9,10 +9,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from opfarm.errors import SetupError
 from opfarm.launch import multiplexer, outpost
 from opfarm.launch.parcel import parcel, receiver, sources
 from opfarm.stacks.host import Host, Process
+from opfarm.stacks.stack import Unavailable
 from opfarm.worker import guard
 
 OUTPOST_MODULES = (outpost.__name__, multiplexer.__name__, Host.__module__, guard.__name__)
@@ -34,7 +34,7 @@ class FarProcess:
         except OSError as error:
             for pipe in (self.stdin, self.stdout, self.stderr):
                 pipe.close()
-            raise SetupError(_LOST) from error
+            raise Unavailable(_LOST) from error
         finally:
             for descriptor in (stdin, stdout, stderr):
                 os.close(descriptor)
@@ -71,8 +71,7 @@ class FarHost(Host):
         output = self.run(self.interpreter, *receiver(), feed=parcel(f"{outpost.__name__}.evaluate", config))[1]
         _, found, answer = output.partition(outpost.ANSWER_MARK)
         if not found:
-            cause = output.strip().rpartition("\n")[2][-200:] or "it printed nothing"
-            raise SetupError(f"{function.__module__} failed on the far side: {cause}", output)
+            raise Unavailable(f"{function.__module__} failed on the far side", output)
         return json.loads(answer.splitlines()[0])
 
     def read(self, path: str) -> str:
@@ -101,7 +100,7 @@ class FarHost(Host):
         try:
             return json.loads(answer)[0]
         except ValueError as error:
-            raise SetupError(f"on the far side: {failure}" if failure else _LOST) from error
+            raise Unavailable("a request failed on the far side" if failure else _LOST, failure) from error
 
     def _order(self, name: str, arguments: Sequence[object], options: dict[str, object]) -> FarProcess:
         order = {"do": name, "arguments": arguments, "options": options, "environ": dict(self.environ)}

@@ -1,5 +1,6 @@
 """One runner's night: `opfarm run` for each of its stacks, within the time budget, into the outbox."""
 
+import os
 import shutil
 import signal
 import subprocess
@@ -12,19 +13,20 @@ from pathlib import Path
 from opfarm.compare.remedy import scope_options
 from opfarm.compare.rule import Evidence
 from opfarm.errors import SetupError
-from opfarm.nightly.chosen import Chosen, runs_in
 from opfarm.nightly.plan import Task
 from opfarm.nightly.report import Report
 from opfarm.nightly.settings import Settings
 from opfarm.runners.files import write_whole
 from opfarm.runs.journal import seal_abandoned
+from opfarm.runs.listing import Listing
+from opfarm.runs.matrix import Archive
 from opfarm.runs.privacy import Scrubber
 from opfarm.runs.run import now
 from opfarm.runs.suite import shipped_suite
 from opfarm.worker.guard import die_with_parent
 
 _SECONDS_TO_STOP = 60
-_OWN_ENDINGS = 0, 1, 2  # of `opfarm run`; any other status means that it was cut short
+_OWN_ENDINGS = 0, 1, 2, os.EX_SOFTWARE  # of `opfarm run`; any other status means that it was cut short
 
 
 @dataclass(frozen=True)
@@ -47,8 +49,10 @@ class Step:
         return not self.is_required, self.marker.stat().st_mtime if self.marker.exists() else 0
 
     def progress(self) -> Evidence | None:
-        columns = Chosen(self.folder, runs_in(self.folder)).columns()
-        return Evidence(columns[0], shipped_suite()) if columns and self.cases else None
+        listing, suite = Listing(self.folder), shipped_suite()
+        archive = Archive(listing, suite, (run for run in listing.runs if not run.header.setup_error))
+        stacks = archive.by_recency()
+        return Evidence(archive.column(stacks[0]), suite) if stacks and self.cases else None
 
 
 class Job:
@@ -131,14 +135,15 @@ class Job:
         elif status:
             self.report.problems[name] = f"`opfarm run` exited with status {status}; see the job's log"
         self._save_report()
-        for run in Chosen(step.folder, runs).broken:  # to be reported once
-            (step.folder / run).unlink()
+        for run in Listing(step.folder).runs:
+            if run.header.setup_error:  # to be reported once
+                run.path.unlink()
         if status is not None:
             shutil.rmtree(step.folder, ignore_errors=True)
 
     def _post(self, folder: Path) -> list[str]:
         seal_abandoned(folder)
-        runs = runs_in(folder)
+        runs = sorted(path.relative_to(folder).as_posix() for path in folder.glob("*/*.run"))
         for run in runs:
             write_whole(self.settings.outbox / run, (folder / run).read_bytes())
         return runs

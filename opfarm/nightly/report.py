@@ -1,4 +1,4 @@
-"""What one job did. A run does not say which entry of matrix.yaml it was for, nor when it reached the repository."""
+"""What one job did. A run does not say which night it was for, nor when it reached the repository."""
 
 import json
 import re
@@ -7,8 +7,9 @@ from pathlib import Path
 
 from opfarm.runners.files import as_json
 from opfarm.runners.runner import NAME
+from opfarm.runs.fields import MALFORMED
 from opfarm.runs.run import moment
-from opfarm.runs.runfile import MALFORMED, DamagedRun, stamp_of
+from opfarm.runs.runfile import DamagedRun, stamp_of
 
 RUN_PATH = re.compile(r"\w[\w.-]{0,200}/\w[\w-]{0,100}\.run", re.ASCII)  # both within a results folder
 REPORT_PATH = re.compile(rf"\.reports/{NAME}/\w{{1,40}}\.json", re.ASCII)

@@ -1,10 +1,13 @@
 """Pushing the outbox. Each commit is built on the branch's tip and only adds files, so there is nothing to merge."""
 
+import contextlib
 import os
 import random
+import shutil
 import subprocess
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from opfarm.nightly.parcel import as_delivered, contents
@@ -61,6 +64,27 @@ def send(outbox: Path, branch: str, checkout: Path = Path()) -> int:
     return len(blobs.keys() - present.keys())
 
 
+@contextlib.contextmanager
+def with_sent(results: Path, checkout: Path = Path()) -> Iterator[Path]:
+    """`results` as it will be after a pull. `send` leaves the checkout's files alone, so they may lack what it sent."""
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            git = _Git(checkout, Path(scratch, "index"))
+            options = "--name-only", "--no-renames", "--diff-filter=A", "--relative", f"HEAD...{_TIP}"
+            added = git("diff", *options, "--", str(RESULTS)).splitlines() if results == RESULTS else []
+        except NotSent:  # no repository, or nothing was ever sent from it
+            added = []
+        if not (added := [name for name in added if not (checkout / name).exists()]):
+            yield results
+            return
+        git("read-tree", _TIP)
+        git("checkout-index", f"--prefix={scratch}/", "--stdin", data="\n".join(added).encode())
+        whole = Path(scratch, git.prefix, RESULTS)
+        if results.is_dir():
+            shutil.copytree(results.absolute(), whole, copy_function=os.symlink, dirs_exist_ok=True)
+        yield whole
+
+
 def _stored(git: "_Git", outbox: Path, names: list[str]) -> tuple[dict[str, str], dict[str, str]]:
     """By name, the blob of each file, and why others have none."""
     blobs, refused = {}, {}
@@ -81,6 +105,7 @@ def _push(git: "_Git", tip: str, branch: str, blobs: dict[str, str]) -> dict[str
         git("update-index", "--add", "--index-info", data="".join(new).encode())
         commit = git("commit-tree", git("write-tree"), "-p", tip, "-m", "Add nightly runs [skip ci]")
         git("push", "--quiet", "origin", f"{commit}:refs/heads/{branch}")
+        git("update-ref", _TIP, commit)
     return present
 
 
@@ -101,6 +126,6 @@ class _Git:
         except (OSError, subprocess.TimeoutExpired) as error:
             raise NotSent(f"git {arguments[0]} failed: {error}") from error
         if done.returncode:
-            said = Scrubber()(done.stderr.decode(errors="replace").strip(), names=False)
+            said = Scrubber()(done.stderr.decode(errors="replace").strip())
             raise NotSent(f"git {arguments[0]} failed: {said}")
         return done.stdout.decode(errors="replace").strip()

@@ -9,8 +9,6 @@ import numpy as np
 
 from opfarm.reference.dtypes import FORMATS, Array, Format
 
-RULE_VERSION = 1  # part of every fingerprint: raise it when allowances or seeded inputs change
-
 SIGMAS = 4.0  # an allowance is this many standard deviations
 SINGLE = FORMATS["float32"].roundoff
 ARITHMETIC = 4 * SINGLE  # one fp32 step, with room for a kernel that orders its algebra otherwise

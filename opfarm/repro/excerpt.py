@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from opfarm.cases.fingerprint import functions_in
+from opfarm.fingerprint.code import functions_in
 from opfarm.suite.op import Op
 
 

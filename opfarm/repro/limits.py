@@ -3,8 +3,6 @@
 No limit is tighter than the rule's allowance, and at the element that a run found wrong it is that allowance.
 """
 
-import json
-import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -19,11 +17,7 @@ from opfarm.verdict.expectation import Expectation, Expected
 
 CHEAP_ELEMENTS = 1 << 15  # of inputs whose reference takes milliseconds
 SPOTS = 4  # elements of each output, where a script cannot compute the reference itself
-_PLACE = re.compile(
-    r"(output(?: \d{1,3})?|gradient of \w+)(\[\d{1,12}(?:, \d{1,12})*\])? is \S+, "
-    r"expected (-?(?:inf|nan|\d+(?:\.\d+)?(?:e[-+]\d+)?))[ ;]",
-    re.ASCII,
-)
+_OUTPUTS = [f"output {position}" for position in range(100)]
 
 
 class Spot(NamedTuple):
@@ -52,38 +46,34 @@ def limits_for(case: Case, stack: Stack, result: Result | None) -> tuple[list[Li
         # A backward pass may have raised because the output lacks the reference's shape.
         needs_shapes = result.outcome is Outcome.ERROR and case.mode == "backward" and case.tier != "large"
         return [], Expectation(case, stack.precision).seeds if needs_shapes else {}
-    place = _PLACE.search(result.detail) if result else None
+    wrong = result if result and result.position is not None and result.expected is not None else None
     is_cheap = sum(x.size for x in case.inputs.values()) <= CHEAP_ELEMENTS
-    if result and place and not is_cheap and (recorded := _as_recorded(case, result, place)):
+    if wrong and not is_cheap and (recorded := _as_recorded(case, wrong)):
         return [recorded], {}
     expectation = Expectation(case, stack.precision)
     found: dict[str, Limits] = {}
     for part in expectation:
         limits = found.setdefault(part.name, Limits(part.output, part.name, part.dtype, part.shape))
-        if place and place[1] == part.name:
-            limits.recorded += _spots_at(part, [_index(place)])
+        if wrong and wrong.tensor == part.name:
+            limits.recorded += _spots_at(part, [wrong.position or ()])
         if part.values.size and not limits.spots:
             limits.absolute, limits.relative = _envelope(part)
             limits.spots = _spots_at(part, _telling_places(part))
     return list(found.values()), expectation.seeds
 
 
-def _index(place: re.Match[str]) -> tuple[int, ...]:
-    return tuple(json.loads(place[2] or "[]"))
-
-
-def _as_recorded(case: Case, result: Result, place: re.Match[str]) -> Limits | None:
-    """The run's own numbers, unless the seven digits that it kept of the expected value would hide the error."""
+def _as_recorded(case: Case, result: Result) -> Limits | None:
+    """The run's own numbers, unless the seven digits that format 1 kept of the expected value would hide the error."""
     leaves = [name for name, x in case.inputs.items() if x.differentiable and (x.dtype or case.dtype) in FORMATS]
-    names = [f"gradient of {name}" for name in leaves]
-    if case.mode == "backward" and place[1] not in names:
+    names = [f"gradient of {name}" for name in leaves] if case.mode == "backward" else _OUTPUTS
+    if result.tensor not in names and (case.mode == "backward" or result.tensor != "output"):
         return None
-    position = names.index(place[1]) if place[1] in names else int(place[1].partition(" ")[2] or 0)
-    expected = float(place[3])
+    expected = float(result.expected or 0)
     allowed = float(result.allowance or 0) + (5e-7 * abs(expected) if np.isfinite(expected) else 0)
     if result.error is not None and result.error <= allowed:
         return None
-    return Limits(position, place[1], case.dtype, recorded=[Spot(_index(place), expected, allowed)])
+    position = names.index(result.tensor) if result.tensor in names else 0
+    return Limits(position, result.tensor, case.dtype, recorded=[Spot(result.position or (), expected, allowed)])
 
 
 def _allowances(part: Expected) -> Array:

@@ -3,8 +3,8 @@
 import textwrap
 
 from opfarm.cases.case import Case, Operand
-from opfarm.cases.fingerprint import fingerprint
 from opfarm.errors import UsageError, require
+from opfarm.fingerprint.case import fingerprint_on
 from opfarm.repro import runtime
 from opfarm.repro.checks import PLAIN, checking_lines
 from opfarm.repro.device import opening_lines
@@ -29,7 +29,7 @@ def repro_script(case: Case, stack: Stack, result: Result | None = None) -> str:
     module = binding_module(case, stack)
     if not module:
         raise UsageError(f"{case.id} has no binding for {stack.framework}")
-    if result and result.fingerprint != fingerprint(case, module):
+    if result and result.fingerprint != fingerprint_on(stack, case, module):
         result = None  # of an older definition of the case
     try:
         return _heading(case, stack, result) + _program(case, stack, module, result)
@@ -73,7 +73,7 @@ def _program(case: Case, stack: Stack, module: str, result: Result | None) -> st
 
     checks = checking_lines(case, limits, variables, dialect, excerpts)
     for name in case.inputs:
-        if limits and result and result.detail.endswith(f"input {name} was overwritten"):
+        if limits and result and result.tensor == f"input {name}":
             check = excerpts.quote(runtime.check, "check")
             checks.append(f"{check}('input {name}', {dialect.array(tensors[name])}, {variables[name]})")
     checks.append("print('ok')" if limits else "print('ok: it ran; its values were not checked')")

@@ -17,6 +17,8 @@ FOLDER = Path("runners")
 NAME = r"[a-z0-9][a-z0-9_-]{0,39}"  # safe as a file, a label, a service and a word in a shell
 AGENTS = GITHUB, GITLAB, CRON, MANUAL = "github", "gitlab", "cron", "manual"
 
+_FILE_LIMIT = 1 << 20
+
 
 @dataclass(frozen=True)
 class Device:
@@ -74,6 +76,8 @@ def load_runners() -> list[Runner]:
 
 def _load(path: Path) -> Runner:
     try:
+        if path.stat().st_size > _FILE_LIMIT:
+            raise ValueError(f"it is larger than {_FILE_LIMIT >> 10} KiB")
         fields = json.loads(path.read_bytes())
         runner = Runner(**{**fields, "devices": [Device(**device) for device in fields["devices"]]})
         if path_of(runner.name) != path:
@@ -84,6 +88,8 @@ def _load(path: Path) -> Runner:
         for words in (runner.stacks, runner.compilers, *texts):
             if not (isinstance(words, list) and all(isinstance(word, str) for word in words)):
                 raise ValueError("it holds the wrong kind of value")
+    except RecursionError:
+        raise UsageError(f"{path} is no runner's record: it is nested too deeply") from None
     except (OSError, ValueError, TypeError, KeyError, UsageError) as error:
         raise UsageError(f"{path} is no runner's record: {error}") from error
     return runner

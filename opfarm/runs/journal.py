@@ -9,20 +9,16 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from opfarm.outcome import INTERRUPTED, Outcome
-from opfarm.runs.run import Header, Result, Run, now
-from opfarm.runs.runfile import (
-    MALFORMED,
-    DamagedRun,
-    header_line,
-    json_line,
-    parse_header,
-    parse_results,
-    stamp_of,
-    write_run,
-)
+from opfarm.outcome import Outcome, Reason
+from opfarm.runs import format1
+from opfarm.runs.fields import Table, columns_of, header_line, json_line, parse_header, table_of
+from opfarm.runs.run import COLUMNS, Header, Result, Run, now
+from opfarm.runs.runfile import DamagedRun, reading, stamp_of, write_run
 
 SUFFIX = ".journal"
+
+_NEEDED = "fingerprint", "reason"
+_PLANNED = {"fingerprint": "", "outcome": Outcome.NOT_RUN.value, "detail": "interrupted"}
 
 
 class Journal:
@@ -42,7 +38,8 @@ class Journal:
             raise
 
     def add(self, result: Result) -> None:
-        self._write(json_line(result))
+        fields = zip(COLUMNS, result, strict=False)
+        self._write(json_line({name: value for name, value in fields if value not in (None, "") or name in _NEEDED}))
 
     def _write(self, data: bytes) -> None:
         """What a full disk refuses is kept for the next write, so that no line is torn."""
@@ -59,19 +56,30 @@ class Journal:
 
 def read_journal(path: Path, finished: str | None = None) -> Run:
     """What was planned and has no result yet is `not-run`."""
-    try:
+    with reading(path):
         head, plan, *lines, _unfinished = path.read_bytes().split(b"\n")
-        header = parse_header(head)
-        planned = [Result(case, "", Outcome.NOT_RUN, INTERRUPTED) for case in json.loads(plan)]
-        rows = [*json.loads(json_line(planned)), *map(json.loads, lines)]
-        found = {result.case: result for result in parse_results(list(zip(*rows, strict=True)))} if rows else {}
-    except MALFORMED as error:
-        raise DamagedRun(path, error) from error
-    results = list(found.values())
+        (header, is_current), rows = parse_header(head), list(map(json.loads, lines))
+        results = table_of(rows).results() if is_current else _of_format_1(header, rows)
+        planned = table_of([{**_PLANNED, "case": case, "reason": Reason.INTERRUPTED} for case in json.loads(plan)])
+        results = list({result.case: result for result in (*planned.results(), *results)}.values())
     complete = not header.setup_error and not any(result.is_interrupted for result in results)
     counts = Counter(result.outcome for result in results)
     ordered = {outcome.value: counts[outcome] for outcome in reversed(Outcome) if counts[outcome]}
-    return Run(replace(header, finished=finished, complete=complete, counts=ordered), results)
+    cards = sorted(
+        {*header.cards, *(result.card for result in results if result.outcome is not Outcome.NOT_RUN)} - {""}
+    )
+    return Run(replace(header, finished=finished, complete=complete, counts=ordered, cards=cards), results)
+
+
+def open_journal(path: Path) -> tuple[Header, Table]:
+    run = read_journal(path)
+    return run.header, Table(COLUMNS, columns_of(run.results).__getitem__, len(run.results))
+
+
+def _of_format_1(header: Header, rows: list[list[object]]) -> list[Result]:
+    table = table_of([dict(zip(format1.COLUMNS, row, strict=True)) for row in rows])
+    marks = format1.fingerprints(table["case"], table["fingerprint"], header.stack.is_demoted)
+    return [result._replace(fingerprint=mark) for result, mark in zip(table.results(), marks, strict=True)]
 
 
 def seal_abandoned(results: Path) -> None:

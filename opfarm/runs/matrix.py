@@ -1,19 +1,17 @@
-"""For each stack and case, the newest outcome. Always derived from runs."""
+"""For each stack and case, what the evidence says. Always derived from runs."""
 
-import os
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import compress, repeat
-from operator import is_
 from pathlib import Path
-from typing import Any
 
-from opfarm.outcome import Outcome
 from opfarm.runs import journal, runfile
-from opfarm.runs.run import Header, Result, Run
-from opfarm.runs.runfile import ColumnReader, DamagedRun
-from opfarm.runs.suite import is_retired
+from opfarm.runs.evidence import gather
+from opfarm.runs.listing import Listing, Stored
+from opfarm.runs.run import Header, Result, Run, Side
+from opfarm.runs.runfile import DamagedRun
+from opfarm.runs.suite import Suite, shipped_suite
 from opfarm.stacks.stack import Stack
 from opfarm.stacks.versions import same_version
 
@@ -22,12 +20,19 @@ from opfarm.stacks.versions import same_version
 class Column:
     newest: Header
     cells: dict[str, Result] = field(default_factory=dict)
-    dates: dict[str, str] = field(default_factory=dict)  # when the run started that gave each cell
-    doubts: list[str] = field(default_factory=list)  # damaged runs that may hold newer outcomes
+    dates: dict[str, str] = field(default_factory=dict)  # when the newest run behind each cell started
+    runners: dict[str, str] = field(default_factory=dict)  # and where
+    doubts: list[str] = field(default_factory=list)  # damaged runs that may hold a failure, within the results folder
+    breakdowns: list[Header] = field(default_factory=list)  # other runners and cards on which it does not start
 
     @property
     def stack(self) -> Stack:
         return self.newest.stack
+
+    def sides(self, case: str) -> tuple[Side, ...]:
+        if not (result := self.cells.get(case)):
+            return ()
+        return result.sides or (Side(self.runners[case], self.dates[case], result),)
 
 
 @dataclass
@@ -38,7 +43,7 @@ class Matrix:
 
 def load_matrix(results: Path, ops: Collection[str] = ()) -> Matrix:
     """With `ops`, only their cells."""
-    archive = Archive(results)
+    archive = Archive(Listing(results), shipped_suite())
     return Matrix([archive.column(header.stack, ops) for header in archive.headers], list(archive.damaged.values()))
 
 
@@ -46,129 +51,68 @@ def read(path: Path) -> Run:
     return journal.read_journal(path) if path.suffix == journal.SUFFIX else runfile.read_run(path)
 
 
-def read_columns(path: Path, reader: ColumnReader) -> tuple[Header, list[list[Any]]]:
-    """Of a run or a journal, which must lie in the folder of its stack."""
-    if path.suffix == journal.SUFFIX:
-        run = journal.read_journal(path)
-        header, columns = run.header, [[getattr(result, name) for result in run.results] for name in reader.wanted]
-    else:
-        header, columns = reader.read(path)
-    return runfile.in_place(header, path), columns
-
-
 class Archive:
-    """A results folder. It reads only the runs that can add a cell: a year of nights has few distinct coverages."""
+    """The runs of a results folder, or some of them, read as if there were no others."""
 
-    def __init__(
-        self,
-        results: Path,
-        is_retired: Callable[[str], bool] = is_retired,
-        is_hidden: Callable[[str, str], bool] | None = None,  # given a stack's id and a run's name
-    ) -> None:
-        self.results, self._is_hidden = results, is_hidden
-        self.damaged: dict[Path, DamagedRun] = {}
-        self.coverages, self._reader = Coverages(is_retired), ColumnReader()
+    def __init__(self, listing: Listing, suite: Suite, runs: Iterable[Stored] | None = None) -> None:
+        self.listing, self.suite, self.damaged = listing, suite, listing.damaged
+        self.is_dropped: Callable[[str], bool] = suite.is_dropped
+        self.runs: dict[str, list[Stored]] = defaultdict(list)  # by stack id
+        for run in listing.runs if runs is None else runs:
+            self.runs[run.header.stack.id].append(run)
 
-    def names(self, stack_id: str) -> list[str]:
-        """Of one stack's runs, newest first."""
-        folder = self.results / stack_id
-        try:
-            names = [name for name in os.listdir(folder) if name.endswith((runfile.SUFFIX, journal.SUFFIX))]
-        except OSError as error:
-            self.damaged[folder] = DamagedRun(folder, error)
-            return []
-        if self._is_hidden:
-            names = [name for name in names if not self._is_hidden(stack_id, name)]
-        return sorted(names, reverse=True)
+    def only(self, runs: Iterable[Stored]) -> "Archive":
+        return Archive(self.listing, self.suite, runs)
 
     @cached_property
     def headers(self) -> list[Header]:
-        """The newest of each stack."""
-        _, folders, files = next(os.walk(self.results), ("", [], []))
-        for stray in (self.results / name for name in sorted(files) if name.endswith(runfile.SUFFIX)):
-            self.damaged[stray] = DamagedRun(stray, "a run belongs in the folder of its stack")
-        found = list(filter(None, (self._newest_header(name) for name in sorted(folders) if not name.startswith("."))))
-        return [old for old in found if not (old.setup_error and any(_mends(new, old) for new in found))]
+        """The newest of each stack, with every name under which the stack has run."""
+        found = []
+        for _, runs in sorted(self.runs.items()):
+            newest = max((run.header for run in runs), key=_standing)
+            found.append(replace(newest, entries=sorted({name for run in runs for name in run.header.entries})))
+        return [header for header in found if not (header.setup_error and self._is_mended(header))]
 
-    def _newest_header(self, stack_id: str) -> Header | None:
-        return max(self._last_session(stack_id), key=_standing, default=None)
-
-    def _last_session(self, stack_id: str) -> Iterator[Header]:
-        """A card that breaks leaves a `setup-error` beside the run that other cards may have finished."""
-        stamp = None
-        for name in self.names(stack_id):
-            if stamp and not name.startswith(stamp):
-                return
-            path = self.results / stack_id / name
-            try:
-                yield runfile.in_place(runfile.read_header(path), path)
-                stamp = runfile.stamp_of(name)
-            except DamagedRun as error:
-                self.damaged[path] = error
+    def by_recency(self) -> list[Stack]:
+        """The stack that ran last comes first."""
+        return [header.stack for header in sorted(self.headers, key=_standing, reverse=True)]
 
     def column(self, stack: Stack, ops: Collection[str] = ()) -> Column:
-        column = Column(next(header for header in self.headers if header.stack.id == stack.id))
-        folder, considered, doubts = self.results / stack.id, set[str](), list[str]()
-        used: list[str] = []  # the coverages that have given cells
-        prefixes = tuple(f"{op}/" for op in ops)
-        for name in self.names(stack.id):
-            if (key := runfile.coverage_of(name) or f"{stack.id}/{name}") in considered:
-                continue
-            if folder / name in self.damaged:
-                doubts.append(name)
-                continue
-            try:
-                if news := self.coverages.news(folder / name, key, used):
-                    if wanted := {case for case in news if case.startswith(prefixes)} if ops else news:
-                        header, columns = read_columns(folder / name, self._reader)
-                        cells = runfile.results_by_case(columns, wanted)
-                        column.cells.update(cells)
-                        column.dates.update(dict.fromkeys(cells, header.started))
-                        column.doubts = list(doubts)
-                    used.append(key)
-                considered.add(key)
-            except DamagedRun as error:
-                self.damaged[error.path] = error
-                doubts.append(name)
-        if not column.cells:
-            column.doubts = doubts
-        return column
+        newest, runs = next(header for header in self.headers if header.stack.id == stack.id), self.runs[stack.id]
+        cells, damaged = gather(runs, self.suite.bound(stack), self.is_dropped, ops)
+        self.damaged.update(damaged)
+        return Column(
+            newest,
+            {case: side.result for case, side in cells.items()},
+            {case: side.started for case, side in cells.items()},
+            {case: side.runner for case, side in cells.items()},
+            self.unreadable(runs[0].path.parent.name, damaged),
+            [] if newest.is_broken else [header for header in self._breakdowns if could_be(header.stack, stack)],
+        )
+
+    def unreadable(self, folder: str, more: Iterable[Path] = ()) -> list[str]:
+        paths = {*self.listing.doubts(folder), *more}
+        return sorted(path.relative_to(self.listing.results).as_posix() for path in paths)
+
+    @cached_property
+    def _breakdowns(self) -> list[Header]:
+        """The last of each runner and card that has not worked since."""
+        broken = sorted(
+            (run.header for runs in self.runs.values() for run in runs if run.header.is_broken), key=_standing
+        )
+        last = {(header.stack.id, header.runner, *header.cards): header for header in broken}
+        return [header for header in last.values() if not self._is_mended(header)]
+
+    def _is_mended(self, old: Header) -> bool:
+        """A stack that did not start is only partly observed, so its repair shows up under another id."""
+        alike = (runs for runs in self.runs.values() if could_be(old.stack, runs[0].header.stack))
+        later = (run.header for runs in alike for run in runs if run.header.recency > old.started)
+        return any(n.runner == old.runner and not n.setup_error and set(n.cards) >= set(old.cards) for n in later)
 
 
-class Coverages:
-    """Which cases runs hold. Stacks and nights share few coverages, so each is read once, and compared once."""
-
-    def __init__(self, is_retired: Callable[[str], bool] = is_retired) -> None:
-        self._is_retired = is_retired
-        self._scanner = ColumnReader(("case", "outcome"), to_the_end=False)
-        self._evidence: dict[str, set[str]] = {}
-        self._gaps: dict[str, set[str]] = {}
-        self._news: dict[tuple[str, ...], set[str]] = {}
-
-    def news(self, path: Path, key: str, later: Sequence[str]) -> set[str]:
-        """The cells that a run adds. Once later runs have repeated it, those that have left the suite go with it."""
-        if key not in self._evidence:
-            cases, outcomes = read_columns(path, self._scanner)[1]
-            self._gaps[key] = set(compress(cases, map(is_, outcomes, repeat(Outcome.NOT_RUN))))
-            self._evidence[key] = set(cases)
-            self._evidence[key] -= self._gaps[key]
-        if (key, *later) not in self._news:
-            evidence, gaps = self._evidence[key], self._gaps[key]
-            news = evidence.difference(*map(self._evidence.__getitem__, later))
-            news |= gaps.difference(*(known[each] for each in later for known in (self._evidence, self._gaps)))
-            is_repeated = len(news) < len(evidence) + len(gaps)
-            self._news[(key, *later)] = set() if is_repeated and all(map(self._is_retired, news)) else news
-        return self._news[(key, *later)]
-
-
-def _standing(header: Header) -> tuple[bool, bool]:
-    return header.complete, bool(header.setup_error)
-
-
-def _mends(new: Header, old: Header) -> bool:
-    """A stack that did not start is only partly observed, so its repair shows up under another id."""
-    is_later = new.runner == old.runner and new.started > old.started
-    return is_later and not new.setup_error and could_be(old.stack, new.stack)
+def _standing(header: Header) -> tuple[str, bool, bool, str]:
+    """A card that breaks leaves a `setup-error` beside the run that other cards may have finished."""
+    return header.recency, header.complete, bool(header.setup_error), header.runner
 
 
 def could_be(partial: Stack, stack: Stack) -> bool:

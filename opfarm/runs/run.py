@@ -1,22 +1,37 @@
 """The outcomes of one stack on one runner at one time."""
 
 from dataclasses import dataclass, field
-from datetime import datetime, timezone
+from datetime import datetime, timedelta, timezone
+from math import inf
 from typing import NamedTuple
 
-from opfarm.outcome import INTERRUPTED, Outcome
+from opfarm.outcome import Outcome, Reason
 from opfarm.stacks.stack import Stack
+
+STACK, MACHINE = "stack", "machine"  # whose fault a setup error is
+
+_CLOCK_SLACK = timedelta(hours=1)
+_WORKS = (Outcome.PASS, Outcome.COMPILED)
+_UNFINISHED = (Reason.INTERRUPTED, Reason.INTERNAL)
 
 
 class Result(NamedTuple):
     case: str  # op/sample/dtype/mode
     fingerprint: str
     outcome: Outcome
-    detail: str = ""
+    detail: str = ""  # for people; nothing is read from it
     error: float | None = None  # None also for a NaN or an infinity in the wrong place
     allowance: float | None = None
     log: str = ""
     peak_mib: int | None = None
+    card: str = ""  # its label; empty on a CPU
+    reason: str = ""  # one of `Reason`
+    failure: str = ""  # the outcome that a flaky case had when it failed
+    tensor: str = ""  # the output, gradient or input that is wrong
+    position: tuple[int, ...] | None = None  # of its worst element
+    expected: float | str | None = None  # there; "nan", "inf" and "-inf" are text
+    actual: float | str | None = None
+    sides: "tuple[Side, ...]" = ()  # never in a run: the results that the matrix has merged into this one
 
     @property
     def op(self) -> str:
@@ -35,8 +50,44 @@ class Result(NamedTuple):
         return self.outcome.is_finding(self.mode)
 
     @property
+    def works(self) -> bool:
+        return self.outcome in _WORKS
+
+    @property
+    def ever_works(self) -> bool:
+        return self.outcome in _WORKS or self.outcome is Outcome.FLAKY
+
+    @property
     def is_interrupted(self) -> bool:
-        return self.outcome is Outcome.NOT_RUN and self.detail.startswith(INTERRUPTED)
+        return self.outcome is Outcome.NOT_RUN and self.reason in _UNFINISHED
+
+    @property
+    def as_failed(self) -> "Result":
+        """A flaky result as it was when it failed."""
+        is_flaky = self.outcome is Outcome.FLAKY
+        return self._replace(outcome=Outcome(self.failure or Outcome.FAIL), failure="") if is_flaky else self
+
+    @property
+    def excess(self) -> float:
+        """How wrong its values are: in allowances, or plainly where they must be exact."""
+        if self.error is None:
+            return 0.0 if self.allowance is None else inf
+        return self.error / (self.allowance or 1.0)
+
+
+COLUMNS: tuple[str, ...] = Result._fields[:-1]
+
+
+class Side(NamedTuple):
+    """What one card said of a case in one run."""
+
+    runner: str
+    started: str
+    result: Result
+
+    @property
+    def source(self) -> tuple[str, str]:
+        return self.runner, self.result.card
 
 
 @dataclass(frozen=True)
@@ -49,6 +100,21 @@ class Header:
     counts: dict[str, int] = field(default_factory=dict)
     setup_error: str | None = None
     setup_log: str = ""
+    setup_fault: str = ""  # STACK or MACHINE
+    cards: list[str] = field(default_factory=list)  # those that gave a result, or the one that did not start
+    entries: list[str] = field(default_factory=list)  # the names in matrix.yaml under which it was run
+    build: str = ""  # a digest of the framework's files
+    log_file: str = ""  # with the full logs, in the runner's cache
+
+    @property
+    def is_broken(self) -> bool:
+        """Whether the stack itself did not start."""
+        return bool(self.setup_error) and self.setup_fault != MACHINE
+
+    @property
+    def recency(self) -> str:
+        """Sorts from old to new. A run that claims to be from the future comes first, so that it hides nothing."""
+        return "" if is_future(self.started) and not self.is_broken else self.started
 
 
 @dataclass(frozen=True)
@@ -64,3 +130,10 @@ def now() -> str:
 def moment(text: str) -> datetime:
     """The inverse of `now`."""
     return datetime.fromisoformat(text.removesuffix("Z")).replace(tzinfo=timezone.utc)
+
+
+def is_future(started: str) -> bool:
+    return started > _LOADED and moment(started) > datetime.now(timezone.utc) + _CLOCK_SLACK
+
+
+_LOADED = now()  # spares most runs a look at the clock

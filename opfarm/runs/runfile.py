@@ -1,30 +1,28 @@
 """A run on disk: a line of JSON that reads alone, then one xz stream for each column of its results."""
 
+import contextlib
 import hashlib
 import json
 import lzma
-import math
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import asdict
-from itertools import compress, count, repeat
+from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from opfarm.outcome import Outcome
-from opfarm.runs.run import Header, Result, Run, moment
-from opfarm.stacks.stack import Stack
+from opfarm.runs import format1
+from opfarm.runs.fields import MALFORMED, Table, checked, columns_of, header_line, json_line, parse_header
+from opfarm.runs.run import Header, Result, Run
 
-FORMAT = 1
 SUFFIX = ".run"
 HEADER_LIMIT = 1 << 20
 BODY_LIMIT = 256 << 20  # unpacked
 
-_OUTCOMES = {outcome.value: outcome for outcome in Outcome}
-_NUMBERS = {float, int, type(None)}
-_COLUMN_TYPES = {"error": _NUMBERS, "allowance": _NUMBERS, "peak_mib": _NUMBERS}
+_XZ = b"\xfd7zXZ\x00"  # starts each stream
 _FILTERS = [{"id": lzma.FILTER_LZMA2, "preset": 6, "dict_size": 1 << 20, "pb": 0}]
+_NAME = re.compile(r"(\d{8}T\d+Z)-\w+-([0-9a-f]{12})\.run", re.ASCII)
 
 
 class DamagedRun(Exception):
@@ -33,16 +31,21 @@ class DamagedRun(Exception):
         super().__init__(f"{path} cannot be read: {self.cause}")
 
 
-MALFORMED = (OSError, ValueError, TypeError, KeyError, AttributeError, RecursionError, OverflowError, lzma.LZMAError)
+@contextlib.contextmanager
+def reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except MALFORMED as error:
+        raise DamagedRun(path, error) from error
 
 
 def write_run(run: Run, stem: Path) -> Path:
     """The file appears whole or not at all. Its name ends with its coverage, which lets the matrix skip it unread."""
     results = sorted(run.results, key=lambda result: result.case)
     path = stem.with_name(f"{stem.name}-{coverage(results)}{SUFFIX}")
-    columns = [{name: [result[i] for result in results]} for i, name in enumerate(Result._fields)]
     # Packed apart, a column that has not changed since the last run has the same bytes, and git stores it once.
-    streams = [lzma.compress(json_line(column), filters=_FILTERS) for column in columns]
+    columns = columns_of(results).items()
+    streams = [lzma.compress(json_line({name: values}), filters=_FILTERS) for name, values in columns]
     draft = path.with_suffix(".draft")
     with draft.open("wb") as file:
         file.write(header_line(run.header) + b"".join(streams))
@@ -53,7 +56,7 @@ def write_run(run: Run, stem: Path) -> Path:
 
 def stamp_of(text: str) -> str:
     """What a run's name starts with, from that name or from its start time."""
-    return re.sub("[-:.]", "", text).partition("Z")[0] + "Z"
+    return text.replace("-", "").replace(":", "").replace(".", "").partition("Z")[0] + "Z"
 
 
 def in_place(header: Header, path: Path) -> Header:
@@ -62,127 +65,79 @@ def in_place(header: Header, path: Path) -> Header:
     return header
 
 
-def coverage_of(name: str) -> str | None:
-    """None for a file that is named otherwise, such as a journal."""
-    parts = name.split("-")
-    return parts[2] if len(parts) == 3 else None
+def coverage_of(name: str, header: Header) -> str | None:
+    """None unless the file has the name that it was written with."""
+    match = _NAME.fullmatch(name)
+    return match[2] if match and match[1] == stamp_of(header.started) else None
 
 
 def coverage(results: list[Result]) -> str:
-    """Equal for runs that hold the same cases, with evidence for the same ones."""
-    cases = "".join(f"{result.case} {result.outcome is Outcome.NOT_RUN}\n" for result in results)
+    """Equal for runs that hold evidence for the same cases, under the same definitions, from the same cards."""
+    cases = "".join(f"{r.case} {r.fingerprint} {r.card} {r.outcome is Outcome.NOT_RUN}\n" for r in results)
     return hashlib.sha256(cases.encode()).hexdigest()[:12]
 
 
 def read_header(path: Path) -> Header:
     try:
-        with path.open("rb") as file:
-            return parse_header(file.readline(HEADER_LIMIT))
+        with open(path, "rb", buffering=1024) as file:
+            return parse_header(file.readline(HEADER_LIMIT))[0]
     except MALFORMED as error:
         raise DamagedRun(path, error) from error
 
 
 def read_run(path: Path) -> Run:
-    header, columns = ColumnReader().read(path)
-    return Run(header, _results(columns))
+    with reading(path):
+        header, table = open_run(path)
+        return Run(header, table.results())
 
 
-class ColumnReader:
-    """Reads run after run. A column with the same bytes as in the run before is the same list, not unpacked again."""
+def open_run(path: Path) -> tuple[Header, Table]:
+    """A column is unpacked when it is asked for, so use the table inside `reading`."""
+    with path.open("rb") as file:
+        header, listed = parse_header(file.readline(HEADER_LIMIT))
+        if os.fstat(file.fileno()).st_size > BODY_LIMIT:
+            raise ValueError(f"it is larger than {BODY_LIMIT >> 20} MiB")
+        streams = {_name(stream): stream for stream in file.read().split(_XZ, 1000)[1:]}
+    if not streams.keys() >= set(listed or format1.COLUMNS):
+        raise ValueError("it is cut short")
+    sizes = {}
 
-    def __init__(self, wanted: Sequence[str] = Result._fields, to_the_end: bool = True) -> None:
-        """`wanted` is in the order of `Result`'s fields. The other columns are only tested against their checksums."""
-        self.wanted, self._to_the_end = wanted, to_the_end
-        self._last: dict[str, tuple[bytes, list[Any]]] = {}
+    def column(name: str) -> list[Any]:
+        if name == "fingerprint" and not listed:
+            return _migrated(streams["case"], streams[name], header.stack.is_demoted)
+        values, sizes[name] = _unpacked(streams[name])
+        _require_room(sum(sizes.values()))
+        return values
 
-    def read(self, path: Path) -> tuple[Header, list[list[Any]]]:
-        try:
-            with path.open("rb") as file:
-                header = parse_header(file.readline(HEADER_LIMIT))
-                if os.fstat(file.fileno()).st_size > BODY_LIMIT:
-                    raise ValueError(f"it is larger than {BODY_LIMIT >> 20} MiB")
-                columns = list(self._columns(file.read()))
-            if set(map(len, columns)) != {sum(header.counts.values())}:
-                raise ValueError("its header counts other results than it holds")
-            return header, columns
-        except MALFORMED as error:
-            raise DamagedRun(path, error) from error
-
-    def _columns(self, body: bytes) -> Iterator[list[Any]]:
-        room = BODY_LIMIT
-        for name in Result._fields:
-            if not (name in self._last and body.startswith(self._last[name][0])):
-                unpacker = lzma.LZMADecompressor(memlimit=BODY_LIMIT)
-                text = unpacker.decompress(body, room)
-                room -= len(text)
-                if not unpacker.eof:
-                    raise ValueError("it is cut short" if room else f"it unpacks to more than {BODY_LIMIT >> 20} MiB")
-                stream = body[: len(body) - len(unpacker.unused_data)]
-                self._last[name] = stream, _checked(name, json.loads(text)[name]) if name in self.wanted else []
-            stream, values = self._last[name]
-            body = body[len(stream) :]
-            if name in self.wanted:
-                yield values
-            if name == self.wanted[-1] and not self._to_the_end:
-                return
+    return header, Table(streams, column, sum(header.counts.values()))
 
 
-def parse_results(columns: Sequence[Sequence[Any]]) -> list[Result]:
-    return _results([_checked(name, values) for name, values in zip(Result._fields, columns, strict=True)])
+@lru_cache(maxsize=256)
+def _name(stream: bytes) -> str:
+    start = lzma.LZMADecompressor(memlimit=BODY_LIMIT).decompress(_XZ + stream, 100)
+    if not (name := re.match(rb'\{\s*"(\w+)"', start)):
+        raise ValueError("it is cut short")
+    return name[1].decode()
 
 
-def _checked(name: str, values: Sequence[Any]) -> list[Any]:
-    if not set(map(type, values)) <= _COLUMN_TYPES.get(name, {str}):
-        raise ValueError(f"its {name} column holds the wrong kind of value")
-    if name == "case" and not set(map(str.count, values, repeat("/"))) <= {3}:
-        raise ValueError("a case id is not op/sample/dtype/mode")
-    if name in _COLUMN_TYPES and not all(map(math.isfinite, filter(None, values))):
-        raise ValueError(f"its {name} column holds a number that is not finite")
-    if name == "outcome" and not _OUTCOMES.keys() >= set(values):
-        raise ValueError("it holds an outcome that this opfarm does not know")
-    return list(map(_OUTCOMES.__getitem__, values) if name == "outcome" else values)
+@lru_cache(maxsize=64)
+def _unpacked(stream: bytes) -> tuple[list[Any], int]:
+    """Nights and stacks share most columns, and so share these lists."""
+    unpacker = lzma.LZMADecompressor(memlimit=BODY_LIMIT)
+    text = unpacker.decompress(_XZ + stream, BODY_LIMIT + 1)
+    _require_room(len(text))
+    if not unpacker.eof or unpacker.unused_data:
+        raise ValueError("it is cut short")
+    ((name, values),) = json.loads(text).items()
+    return checked(name, values), len(text)
 
 
-def _results(columns: list[list[Any]]) -> list[Result]:
-    return list(map(tuple.__new__, repeat(Result), zip(*columns, strict=True)))
+@lru_cache(maxsize=32)
+def _migrated(cases: bytes, fingerprints: bytes, is_demoted: bool) -> list[str]:
+    columns = _unpacked(cases)[0], _unpacked(fingerprints)[0]
+    return format1.fingerprints(*columns, is_demoted) if len(columns[0]) == len(columns[1]) else []
 
 
-def results_by_case(columns: list[list[Any]], cases: Collection[str]) -> dict[str, Result]:
-    if len(cases) < len(columns[0]):
-        kept = list(compress(count(), map(cases.__contains__, columns[0])))
-        columns = [list(map(column.__getitem__, kept)) for column in columns]
-    return dict(zip(columns[0], _results(columns), strict=True))
-
-
-def header_line(header: Header) -> bytes:
-    return json_line({"format": FORMAT, **asdict(header)})
-
-
-def parse_header(line: bytes) -> Header:
-    fields = json.loads(line)
-    if (version := fields.pop("format")) != FORMAT:
-        raise ValueError(f"it has format {version}, and this opfarm reads format {FORMAT}; upgrade opfarm")
-    return header_of(fields)
-
-
-def header_of(fields: dict[str, Any]) -> Header:
-    header = Header(**{**fields, "stack": Stack(**fields["stack"])})
-    stack = header.stack
-    optional = header.finished or "", header.setup_error or ""
-    typed: dict[type, Iterable[object]] = {
-        str: (header.runner, header.setup_log, *optional, stack.chip, stack.family, *stack.versions.values()),
-        bool: (header.complete, *stack.settings.values()),
-        int: (*header.counts.values(), *stack.precision.values()),
-    }
-    if not all(type(value) is kind for kind, values in typed.items() for value in values):
-        raise ValueError("its header holds the wrong kind of value")
-    if not re.fullmatch(r"\w+-\w+", f"{stack.framework}-{stack.device}", re.ASCII):  # they become file names
-        raise ValueError("its framework or device is no plain name")
-    if not _OUTCOMES.keys() >= header.counts.keys():
-        raise ValueError("its header counts an outcome that this opfarm does not know")
-    moment(header.started)
-    return header
-
-
-def json_line(value: object) -> bytes:
-    return json.dumps(value, separators=(",", ":"), allow_nan=False).encode() + b"\n"
+def _require_room(size: int) -> None:
+    if size > BODY_LIMIT:
+        raise ValueError(f"it unpacks to more than {BODY_LIMIT >> 20} MiB")

@@ -29,6 +29,7 @@ class Suite:
     workloads: dict[str, list[int]]
     uncovered: dict[str, list[str]]  # by workload, the ops that the suite lacks
     fingerprints: dict[str, dict[str, list[str | None]]]  # by framework and bound module; None without a binding
+    demotion: str = ""  # ends each of them on a stack that runs float32 as float16
 
     @cached_property
     def ids(self) -> frozenset[str]:
@@ -49,17 +50,18 @@ class Suite:
         cases = (case for name, modules in self.fingerprints.items() for case in compress(self.cases, modules[name]))
         return frozenset(case.partition("/")[0] for case in cases)
 
-    def is_retired(self, case: str) -> bool:
-        """An op that the suite does not know may be a user's own, and so is never retired."""
+    def is_dropped(self, case: str) -> bool:
+        """Whether it has left the suite. An op that the suite does not know may be a user's own, and never has."""
         return case not in self.ids and case.partition("/")[0] in self.ops
 
     def bound(self, stack: Stack) -> Mapping[str, str]:
         """Today's fingerprint of each case that has a binding for this stack."""
         by_module = self.fingerprints.get(stack.framework, {})
         modules = [module for module in by_module if module == stack.framework or module in stack.versions]
-        if (key := (stack.framework, *modules)) not in self._bound:
+        mark = self.demotion * stack.is_demoted
+        if (key := (stack.framework, mark, *modules)) not in self._bound:
             pairs = (pair for module in reversed(modules) for pair in zip(self.cases, by_module[module], strict=True))
-            self._bound[key] = {case: fingerprint for case, fingerprint in pairs if fingerprint}
+            self._bound[key] = {case: fingerprint + mark for case, fingerprint in pairs if fingerprint}
         return self._bound[key]
 
     @cached_property
@@ -78,10 +80,6 @@ class Suite:
 
     def as_json(self) -> str:
         return json.dumps({each.name: getattr(self, each.name) for each in fields(self)}, separators=(",", ":"))
-
-
-def is_retired(case: str) -> bool:
-    return shipped_suite().is_retired(case)
 
 
 @cache
@@ -123,8 +121,8 @@ def _store(path: Path, data: bytes) -> None:
 
 
 def index_suite(own_folders: Iterable[Path] = ()) -> Suite:
-    from opfarm.cases.fingerprint import fingerprint
     from opfarm.cases.selection import Selection
+    from opfarm.fingerprint.case import demotion_mark, fingerprint
     from opfarm.suite.op import TIERS
     from opfarm.supervisor.examiner import binding_module
 
@@ -145,4 +143,5 @@ def index_suite(own_folders: Iterable[Path] = ()) -> Suite:
         {name: [n for n, case in enumerate(cases) if name in case.sample.workloads] for name in workloads},
         {name: [] for name in workloads},
         {name: {module: fingerprints(name, module) for module in (name, *plugins)} for name in FRAMEWORKS},
+        demotion_mark(),
     )

@@ -6,13 +6,15 @@ import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
-from operator import attrgetter
 
-from opfarm.outcome import NO_BINDING, Outcome
+from opfarm.outcome import Outcome, Reason
+from opfarm.runs.fields import result_document
 from opfarm.runs.matrix import Column
-from opfarm.runs.run import Header, Result
+from opfarm.runs.run import Header, Result, is_future
 
-_ORDER = {outcome: rank for rank, outcome in enumerate(Outcome)}
+RANKED = [outcome.value for outcome in Outcome]
+RANKED.insert(RANKED.index(Outcome.NOT_RUN), Reason.OUTDATED)
+_ORDER = {name: rank for rank, name in enumerate(RANKED)}
 
 
 def printable(text: str) -> str:
@@ -25,8 +27,12 @@ def warn_of(damaged: Iterable[Exception]) -> None:
         print(printable(f"opfarm: left out: {error}"), file=sys.stderr)
 
 
+def outcome_shown(result: Result) -> str:
+    return Reason.OUTDATED if result.reason == Reason.OUTDATED else result.outcome._value_  # quicker than .value
+
+
 def tally(counts: Mapping[str, int]) -> str:
-    return ", ".join(f"{counts[outcome]} {outcome}" for outcome in reversed(Outcome) if counts.get(outcome))
+    return ", ".join(f"{counts[outcome]} {outcome}" for outcome in reversed(RANKED) if counts.get(outcome))
 
 
 def json_lines(header: Header, results: Iterable[Result]) -> Iterator[str]:
@@ -38,7 +44,8 @@ def json_lines(header: Header, results: Iterable[Result]) -> Iterator[str]:
         yield f"{json.dumps({**unknown, 'outcome': Outcome.SETUP_ERROR, 'detail': header.setup_error})[:-1]}, {shared}"
     for result in results:
         op, _, dtype, mode = result.case.split("/")
-        yield f"{json.dumps({**result._asdict(), 'op': op, 'dtype': dtype, 'mode': mode})[:-1]}, {shared}"
+        fields = {**result_document(result), "outcome": outcome_shown(result), "op": op, "dtype": dtype, "mode": mode}
+        yield f"{json.dumps(fields)[:-1]}, {shared}"
 
 
 def legend(columns: Sequence[Column]) -> Iterator[str]:
@@ -47,12 +54,16 @@ def legend(columns: Sequence[Column]) -> Iterator[str]:
         parts = [f"{name} {version}" for name, version in stack.versions.items() if name != stack.framework]
         parts += [f"{name} {'on' if on else 'off'}" for name, on in stack.settings.items()]
         state = "" if header.complete or header.setup_error else ", incomplete"
+        state += ", which is in the future" * is_future(header.started)
         yield f"[{number}] {stack.title}: {', '.join(filter(None, [stack.chip, *parts]))}"
         yield f"    last run {header.started[:16].replace('T', ' ')} UTC on {header.runner}{state}"
         if column.cells:
-            yield f"    {tally(Counter(map(attrgetter('outcome'), column.cells.values())))}"
+            yield f"    {tally(Counter(map(outcome_shown, column.cells.values())))}"
         if header.setup_error:
             yield f"    setup-error: {header.setup_error}".replace("\n", "\n    ")
+        for other in column.breakdowns:
+            yield f"    setup-error on {other.runner}: {other.setup_error}".replace("\n", "\n    ")
+        yield from (f"    a damaged run may hold a failure: {file}" for file in column.doubts)
 
 
 def grid(columns: Sequence[Column], by_case: bool) -> Iterator[str]:
@@ -67,16 +78,15 @@ def grid(columns: Sequence[Column], by_case: bool) -> Iterator[str]:
 
 def _cells(results: Iterable[Result], by_case: bool) -> dict[str, str]:
     if by_case:
-        return {result.case: result.outcome.value for result in results}
-    groups: dict[str, list[Outcome]] = defaultdict(list)
+        return {result.case: outcome_shown(result) for result in results}
+    groups: dict[str, list[str]] = defaultdict(list)
     mismatch = Outcome.DTYPE_MISMATCH
     for result in results:
-        outcome = result.outcome
-        if (outcome is not mismatch or result.is_finding) and result.detail != NO_BINDING:
-            groups[result.case.partition("/")[0]].append(outcome)
+        if (result.outcome is not mismatch or result.is_finding) and result.reason != Reason.NO_BINDING:
+            groups[result.case.partition("/")[0]].append(outcome_shown(result))
     cells = {}
     for op, outcomes in groups.items():
         worst = min(set(outcomes), key=_ORDER.__getitem__)
         count = outcomes.count(worst)
-        cells[op] = worst.value if count == len(outcomes) else f"{worst} {count}/{len(outcomes)}"
+        cells[op] = worst if count == len(outcomes) else f"{worst} {count}/{len(outcomes)}"
     return cells

@@ -1,50 +1,66 @@
-"""`pytest --baseline`: known findings are expected, so a job goes red only on a change."""
+"""`pytest --baseline`: known findings are expected, so a job goes red only on a change, or for want of evidence."""
 
 from collections import defaultdict
 from collections.abc import Generator, Iterator
-from itertools import islice
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import pytest
 
-from opfarm.cases.case import cases_of
-from opfarm.compare.pairing import differences
+from opfarm.compare.lineage import predecessors
+from opfarm.compare.policy import Change, change
+from opfarm.compare.report import Remark, remark, some
+from opfarm.compare.rule import Evidence, cause_of, doubts_about, looser_precision
 from opfarm.errors import UsageError
 from opfarm.outcome import Outcome
+from opfarm.runs.evidence import merged
+from opfarm.runs.listing import Listing, Stored
 from opfarm.runs.matrix import Archive, Column
-from opfarm.runs.run import Header, Result
+from opfarm.runs.run import Header, Result, Side
 from opfarm.runs.runfile import stamp_of
+from opfarm.runs.suite import Suite, index_suite, shipped_suite
 from opfarm.runs.table import printable
 from opfarm.session.items import parse_node_id
 from opfarm.session.plan import Plan
 from opfarm.session.recorder import Recorder
-from opfarm.stacks.stack import Stack
 
 UNACCEPTED = ".unaccepted"  # beside a run that changed something, which no later baseline then reads
 
 
-def change(known: Result | None, result: Result | None) -> str | None:
-    """The whole policy: how a case has changed, or None if the job stays green. No result means that it vanished."""
-    if known and known.outcome is Outcome.NOT_RUN:
-        known = None
-    if not result:
-        return f"it was {known.outcome}, and has left the suite" if known else None
-    if result.is_interrupted:
-        return "it was interrupted"
-    if result.outcome in (Outcome.PASS, Outcome.COMPILED):
-        return None
-    if not known:
-        return "the baseline has no outcome for it" if result.is_finding else None
-    if known.outcome is not result.outcome and not (known.outcome is Outcome.FLAKY and result.is_finding):
-        is_mended = known.is_finding and not result.is_finding and result.outcome is not Outcome.NOT_RUN
-        return None if is_mended else f"it was {known.outcome}"
-    if result.is_finding and known.fingerprint != result.fingerprint:
-        return "the baseline knows it only under another definition"
-    return None
+class _Past:
+    """What is on record for one stack before this session."""
 
+    def __init__(self, header: Header, accepted: Archive, everything: Archive) -> None:
+        self.header, self.stack = header, header.stack
+        others = [other.id for other in predecessors(header.stack, accepted.headers)]
+        stacks = {each.stack.id: each.stack for each in accepted.headers}
+        self._stacks = [stacks[name] for name in (self.stack.id, *others) if name in stacks]
+        self._column = cache(lambda number: accepted.column(self._stacks[number]))
+        self.nearest = next(self._columns(), None)
+        is_recorded = any(each.stack == self.stack for each in everything.headers)
+        unread = Column(header, doubts=everything.unreadable(self.stack.id))
+        self.own = replace(everything.column(self.stack), breakdowns=[]) if is_recorded else unread
 
-def _kind(stack: Stack) -> tuple[object, ...]:
-    return stack.framework, stack.device, stack.family, stack.is_compile_only
+    def _columns(self) -> Iterator[Column]:
+        """The stack's own, then the nearest others: an upgrade is judged by what it changes."""
+        return (column for column in map(self._column, range(len(self._stacks))) if column.cells)
+
+    def known(self, case: str) -> Result | None:
+        found = (column.cells.get(case) for column in self._columns())
+        return next((result for result in found if result and result.outcome is not Outcome.NOT_RUN), None)
+
+    def with_result(self, result: Result) -> Result:
+        """A pass does not erase a failure, accepted or not."""
+        if result.outcome is Outcome.NOT_RUN:
+            return result
+        sides = [side for side in self.own.sides(result.case) if side.result.fingerprint == result.fingerprint]
+        sides = [side for side in sides if side.result.outcome is not Outcome.NOT_RUN]
+        return merged([Side(self.header.runner, self.header.started, result), *sides])
+
+    def objections(self, suite: Suite) -> Iterator[Remark]:
+        yield from doubts_about([Evidence(column, suite) for column in filter(None, [self.nearest, self.own])])
+        yield from looser_precision(self.nearest.stack, self.stack) if self.nearest else ()
 
 
 class Baseline:
@@ -53,57 +69,51 @@ class Baseline:
         self.folder = Path(config.option.farm_baseline or recorder.folder)
         if not self.folder.is_dir():
             raise UsageError(f"--baseline {self.folder}: there is no such folder of runs")
-        self.suite = {case.id for op in plan.catalogue.ops.values() for case in cases_of(op)}
-        self.stacks = {bench.name: recorder.as_stored(bench.stack) for bench in recorder.benches}
+        self.suite = index_suite(config.option.farm_ops) if config.option.farm_ops else shipped_suite()
         self._unaccepted = {(path.parent.name, path.stem) for path in self.folder.glob(f"*/*{UNACCEPTED}")}
-        self._stamp = stamp_of(recorder.started)
-        self.archive = Archive(self.folder, self._has_left, self._is_hidden)
-        self.columns = {name: self._columns(stack) for name, stack in self.stacks.items()}
+        listing = Listing(self.folder)
+        self.accepted = Archive(listing, self.suite, filter(self._is_accepted, listing.runs))
+        self.accepted.is_dropped = self._has_left
+        everything = Archive(listing if self.folder == recorder.folder else Listing(recorder.folder), self.suite)
+        self.pasts = {b.name: _Past(recorder.header_of(b), self.accepted, everything) for b in recorder.benches}
         self.seen: dict[str, set[str]] = defaultdict(set)
         self.markers: set[Path] = set()
-        self.fixed = 0
+        self.passed = 0
 
     def _has_left(self, case: str) -> bool:
-        return case not in self.suite and not case.endswith("/compile")
+        return case not in self.suite.ids and not case.endswith("/compile")
 
-    def _is_hidden(self, stack_id: str, name: str) -> bool:
-        stamp = stamp_of(name)
-        return stamp == self._stamp or (stack_id, stamp) in self._unaccepted
-
-    def _columns(self, stack: Stack) -> list[Column]:
-        """The stack's own, then the nearest other: an upgrade is judged by what it changes."""
-        here = Header(stack, "", "")
-        alike = [header for header in self.archive.headers if _kind(header.stack) == _kind(stack)]
-        alike.sort(key=lambda header: header.started, reverse=True)
-        alike.sort(key=lambda header: (header.stack != stack, len(differences(header, here))))
-        columns = (self.archive.column(header.stack) for header in alike)
-        return list(islice((column for column in columns if column.cells), 2))
-
-    def _known(self, bench: str, case: str) -> Result | None:
-        return next((column.cells[case] for column in self.columns[bench] if case in column.cells), None)
+    def _is_accepted(self, run: Stored) -> bool:
+        is_marked = (run.path.parent.name, stamp_of(run.header.started)) in self._unaccepted
+        return not (is_marked or run.header.setup_error)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> Generator[None]:
         if result := getattr(report, "farm_result", None):
-            self._judge(report, result)
+            self._judge(report, self.recorder.as_stored(result))
         yield
 
     def _judge(self, report: pytest.TestReport, result: Result) -> None:
         bench = parse_node_id(report.nodeid)[1]
-        known = self._known(bench, result.case)
         self.seen[bench].add(result.op)
-        if reason := change(known, result):
+        now = self.pasts[bench].with_result(result)
+        if now.works:
+            known = (nearest := self.pasts[bench].nearest) and nearest.cells.get(result.case)
+            self.passed += bool(known and known.is_finding)
+            return
+        known = self.pasts[bench].known(result.case)
+        if not (verdict := change(known, now)).is_safe:
             self._withhold(bench)
-            now = report.longreprtext if report.failed else f"{result.outcome}: {result.detail}"
-            report.outcome, report.longrepr = "failed", f"{now}\nchanged: {reason}"
+            told = report.longreprtext if report.failed else f"{now.outcome}: {now.detail}"
+            report.outcome, report.longrepr = "failed", f"{told}\nchanged: {_explained(verdict, known, now)}"
         elif report.failed:
-            report.outcome, report.wasxfail = "skipped", f"known {result.outcome}: {result.detail}"
-        elif known and known.is_finding:
-            self.fixed += 1
+            report.outcome, report.wasxfail = "skipped", f"known {now.outcome}: {now.detail}"
+        elif result.works:
+            self.passed += 1
 
     def _withhold(self, bench: str) -> None:
         """Before the recorder has the result, so that not even a killed run can make it known."""
-        marker = self.recorder.folder / self.stacks[bench].id / f"{self._stamp}{UNACCEPTED}"
+        marker = self.recorder.folder / self.pasts[bench].stack.id / f"{stamp_of(self.recorder.started)}{UNACCEPTED}"
         if marker not in self.markers:
             marker.write_text("This run differs from its baseline. Delete this file to accept it.\n")
             self.markers.add(marker)
@@ -113,38 +123,56 @@ class Baseline:
         finished = yield
         for bench in self.seen:
             for known in self._vanished(bench):
-                if reason := change(known, None):
+                if not change(known, None).is_safe:
                     self._withhold(bench)
-                    name = f"{known.case}[{bench}]"
-                    place = "vanished", None, name
-                    session.testscollected += 1
-                    for when, outcome, text in (("call", "failed", f"changed: {reason}"), ("teardown", "passed", None)):
-                        report = pytest.TestReport(f"vanished::{name}", place, {}, outcome, text, when)  # type: ignore[arg-type]
-                        self.config.hook.pytest_runtest_logreport(report=report)
+                    self._fail(session, "vanished", f"{known.case}[{bench}]", _explained(Change.LOST, known, None))
+            objections = list(self.pasts[bench].objections(self.suite))
+            if any(objection.kind == "precision" for objection in objections):
+                self._withhold(bench)
+            if uncovered := self.plan.uncovered(self.pasts[bench].stack):
+                objections.append(remark("uncovered", ops=some(uncovered, 20)))
+            for objection in objections:
+                self._fail(session, "evidence", f"{objection.kind}[{bench}]", objection.text)
         return finished
+
+    def _fail(self, session: pytest.Session, group: str, name: str, text: str) -> None:
+        """As a test of its own, so that every plugin sees it."""
+        session.testscollected += 1
+        for when, outcome, told in (("call", "failed", printable(text)), ("teardown", "passed", None)):
+            report = pytest.TestReport(f"{group}::{name}", (group, None, name), {}, outcome, told, when)  # type: ignore[arg-type]
+            self.config.hook.pytest_runtest_logreport(report=report)
 
     def _vanished(self, bench: str) -> Iterator[Result]:
         """Cases that this session would have run if the suite still had them."""
-        if not self.columns[bench] or self.config.option.farm_case:
+        if not (column := self.pasts[bench].nearest) or self.config.option.farm_case:
             return
-        column, ran, ops = self.columns[bench][0], self.seen[bench], self.plan.catalogue.ops
-        in_use = {date for case, date in column.dates.items() if case in self.suite} | {max(column.dates.values())}
-        is_whole = ran >= {result.op for result in column.cells.values() if result.case in self.suite}
+        ran, ids = self.seen[bench], self.suite.ids
+        in_use = {date for case, date in column.dates.items() if case in ids} | {max(column.dates.values())}
+        is_whole = ran >= {result.op for result in column.cells.values() if result.case in ids}
         for case, known in sorted(column.cells.items()):
-            is_selected = known.op in ran if known.op in ops else is_whole
+            is_selected = known.op in ran if known.op in self.suite.ops else is_whole
             if self._has_left(case) and is_selected and column.dates[case] in in_use:
                 yield known
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        lines = [f"left out: {error}" for error in self.archive.damaged.values()]
-        for name, columns in self.columns.items():
-            stack = self.stacks[name]
-            if not columns:
-                lines.append(f"{stack.title}: {self.folder} holds no run of a like stack, so every finding is new")
-            elif columns[0].stack != stack:
-                lines.append(f"{stack.title}: compared with the nearest stack on record, {columns[0].stack.id}")
-        if self.fixed:
-            lines.append(f"known findings that are now fixed: {self.fixed}")
+        lines = [f"left out: {error}" for error in self.accepted.damaged.values()]
+        for past in self.pasts.values():
+            if not past.nearest:
+                lines.append(f"{past.stack.title}: {self.folder} holds no run of a like stack, so every finding is new")
+            elif past.nearest.stack != past.stack:
+                lines.append(f"{past.stack.title}: compared with the nearest stack on record, {past.nearest.stack.id}")
+        if self.passed:
+            lines.append(f"known findings that passed this time: {self.passed}")
         lines += [f"to accept these changes, delete {marker}" for marker in sorted(self.markers)]
         terminalreporter.section("baseline")
-        terminalreporter.line(printable("\n".join(lines or ["no change"])))
+        terminalreporter.line(printable("\n".join(lines or ["no case has changed"])))
+
+
+def _explained(verdict: Change, known: Result | None, now: Result | None) -> str:
+    if not known:
+        return "it was interrupted" if verdict is Change.LOST else "the baseline has no outcome for it"
+    if not now:
+        return f"it was {known.outcome}, and has left the suite"
+    if verdict is Change.NEW:
+        return "the baseline knows it only under another definition"
+    return f"it was {known.outcome}" + (f", and is {now.outcome}: {cause_of(known, now)}" if now.is_finding else "")

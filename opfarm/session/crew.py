@@ -8,11 +8,13 @@ import contextlib
 import queue
 import threading
 import time
+import traceback
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 from opfarm.errors import SetupError, SuiteError
-from opfarm.outcome import INTERRUPTED, Outcome
+from opfarm.outcome import Outcome, Reason
 from opfarm.runs.run import Result
 from opfarm.session.items import CaseItem
 from opfarm.session.stations import Station
@@ -22,6 +24,8 @@ from opfarm.verdict.judge import Verdict
 _GATHER_SECONDS = 0.01  # reporting a few cases at a time is cheaper than waking for each
 _UNREPORTED = 32  # how far each station may get ahead of the record
 _STOP_SECONDS = 2.5  # a thread that waits for its worker notices within two
+
+_Event = CaseItem | tuple[SetupError, str] | BaseException | None
 
 
 class Backlog:
@@ -53,10 +57,11 @@ class _Dismissed(BaseException):
 
 
 class Crew:
-    def __init__(self, stations: Sequence[Station], on_breakdown: Callable[[SetupError], None]) -> None:
+    def __init__(self, stations: Sequence[Station], on_breakdown: Callable[[SetupError, str], None]) -> None:
+        """`on_breakdown` is also given the label of the card."""
         self.stations, self.on_breakdown = stations, on_breakdown
         self._broken: dict[Station, OutOfOrder] = {}
-        self._events: queue.Queue[CaseItem | BaseException | None] = queue.Queue(_UNREPORTED * len(stations))
+        self._events: queue.Queue[_Event] = queue.Queue(_UNREPORTED * len(stations))
         self._running = 0
         self._dismissed = False
 
@@ -93,8 +98,8 @@ class Crew:
                 self._running -= 1
             elif isinstance(event, CaseItem):
                 yield event
-            elif isinstance(event, SetupError):
-                self.on_breakdown(event)
+            elif isinstance(event, tuple):
+                self.on_breakdown(*event)
             else:
                 raise event
 
@@ -121,21 +126,22 @@ class Crew:
             return station.examine(item.case)
         except OutOfOrder as error:
             self._broken[station] = error
-            self._events.put(error)
+            self._events.put((error, station.card))
             return error.verdict
         except SetupError as error:
-            self._events.put(error)
+            self._events.put((error, station.card))
             return _not_run(f": {error}")
         except SuiteError as error:
             return _not_run(f" by a bug in the op or in opfarm, not the stack: {error}")
         except Exception as error:
-            return _not_run(f" by an error in opfarm, not the stack: {type(error).__name__}: {error}")
+            verdict = _not_run(f" by an error in opfarm, not the stack: {type(error).__name__}: {error}")
+            return replace(verdict, reason=Reason.INTERNAL, log=traceback.format_exc())
 
 
 def _not_run(reason: str) -> Verdict:
-    return Verdict(Outcome.NOT_RUN, INTERRUPTED + reason)
+    return Verdict(Outcome.NOT_RUN, f"interrupted{reason}", reason=Reason.INTERRUPTED)
 
 
 def _settled(item: CaseItem, station: Station, verdict: Verdict) -> CaseItem:
-    item.result = Result(item.case.id, station.fingerprint(item.case), **vars(verdict))
+    item.result = Result(item.case.id, station.fingerprint(item.case), card=station.card, **vars(verdict))
     return item

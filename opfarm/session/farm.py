@@ -13,13 +13,14 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 from opfarm.cases.catalogue import SUITE
+from opfarm.compare.report import remark
 from opfarm.errors import SetupError, UsageError
 from opfarm.runs.privacy import Scrubber
 from opfarm.runs.table import printable
 from opfarm.session.crew import Crew
 from opfarm.session.items import CaseItem, OpFile, SetupItem, cases_on
 from opfarm.session.plan import Plan
-from opfarm.session.preflight import Bench, Preflight
+from opfarm.session.preflight import Bench, Breakdown, Preflight
 from opfarm.session.recorder import Recorder
 from opfarm.supervisor import memory
 
@@ -69,7 +70,7 @@ class Farm:
         self.preflight.run()
         self.recorder.benches = self.preflight.benches
         for breakdown in self.preflight.breakdowns:
-            self.recorder.record_breakdown(breakdown.stack, breakdown.cause, breakdown.log)
+            self.recorder.record_breakdown(breakdown)
         if option.farm_baseline is not None:
             from opfarm.session.baseline import Baseline
 
@@ -133,8 +134,8 @@ class Farm:
         yield from zip_longest(others, others[1:])
 
     def _examined(self, bench: Bench, items: list[CaseItem]) -> Generator[CaseItem]:
-        def record(error: SetupError) -> None:
-            self.recorder.record_breakdown(bench.stack, str(error), error.log)
+        def record(error: SetupError, card: str) -> None:
+            self.recorder.record_breakdown(Breakdown(bench.target, bench.stack, error, bench.build, card))
 
         crew = Crew(bench.stations, record)
         try:
@@ -153,6 +154,13 @@ class Farm:
         if isinstance(item, CaseItem) and report.when == "call":
             vars(report).update(farm_result=item.result, duration=item.seconds)
         return report
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        for bench in self.preflight.benches:
+            if uncovered := self.plan.uncovered(bench.stack):
+                text = remark("uncovered", ops=", ".join(uncovered)).text
+                terminalreporter.line(printable(f"{bench.stack.title}: not enough evidence: {text}"), yellow=True)
 
     def pytest_unconfigure(self) -> None:
         self.preflight.close()

@@ -86,4 +86,4 @@ class SetupItem(_Item):
     breakdown: Breakdown
 
     def runtest(self) -> None:
-        raise Explained(f"setup-error: {self.breakdown.stack.title}: {self.breakdown.cause}")
+        raise Explained(f"setup-error: {self.breakdown.stack.title}: {self.breakdown.error}")

@@ -1,20 +1,11 @@
-"""The options that pytest and `opfarm run` share.
-
-This module is pytest's entry point, loaded wherever opfarm is installed, so it only declares options. The suite
-runs where a conftest.py or `-p` loads `opfarm.session.plugin`.
-"""
+"""The options that pytest and `opfarm run` share."""
 
 import argparse
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    import pytest
 
 CASE_SECONDS = 300.0
-_PATH_OPTIONS = ("--launcher", "--python", "--activate", "--workload", "--ops", "--results", "--matrix", "--baseline")
 
 
 def declare(add: Callable[..., object]) -> None:
@@ -47,27 +38,3 @@ def _seconds(text: str) -> float:
     if not 0 < float(text) < float("inf"):
         raise argparse.ArgumentTypeError(f"{text} is no positive number of seconds")
     return float(text)
-
-
-def pytest_addoption(parser: "pytest.Parser") -> None:
-    add = parser.getgroup("opfarm").addoption
-    declare(add)
-    known = "fail only on a change from the runs in PATH (default: the results folder)"
-    add("--baseline", dest="farm_baseline", nargs="?", const="", default=None, metavar="PATH", help=known)
-
-
-def pytest_cmdline_main(config: "pytest.Config") -> int | None:
-    """Start again with `--python=PATH` for `--python PATH`.
-
-    pytest picks its root folder before it knows a plugin's options, and so takes such a path for a test to run.
-    """
-    import pytest
-
-    arguments, joined = list(config.invocation_params.args), []
-    while arguments:
-        argument = arguments.pop(0)
-        has_path = argument in _PATH_OPTIONS and arguments and not arguments[0].startswith("-")
-        joined.append(f"{argument}={arguments.pop(0)}" if has_path else argument)
-    if len(joined) == len(config.invocation_params.args):
-        return None
-    return int(pytest.main(joined, list(config.invocation_params.plugins or ())))

@@ -12,6 +12,9 @@ from functools import cached_property
 from opfarm.cases.case import Case
 from opfarm.cases.catalogue import Catalogue
 from opfarm.cases.selection import Selection
+from opfarm.cases.workload import load_workload
+from opfarm.compare.report import some
+from opfarm.compare.scope import Scope
 from opfarm.errors import SetupError, UsageError, require
 from opfarm.headers.cases import HeaderCase, select_headers
 from opfarm.launch.link import far_environments, reach
@@ -22,8 +25,9 @@ from opfarm.stacks.host import Host
 from opfarm.stacks.launcher import DEFAULT_PYTHON, launcher_words
 from opfarm.stacks.lease import touch_environment_of
 from opfarm.stacks.python import FRAMEWORKS, inspect_python
-from opfarm.stacks.stack import DOWNLOADS, SWITCH, Target, activated, is_module_command
+from opfarm.stacks.stack import DOWNLOADS, SWITCH, Stack, Target, activated, is_module_command
 from opfarm.supervisor import memory
+from opfarm.supervisor.examiner import binding_module
 
 _BYTES_PER_WORKER = 4 * memory.GIB
 _CASES_PER_WORKER = {"torch": 400, "jittor": 4}  # with fewer, starting a worker costs more than it saves
@@ -43,13 +47,28 @@ class Plan:
             runs = not options.farm_compile_only
             compiling = set() if runs else {kind.name for kind in self.kinds}
         self.cases: list[Case] = selection.of(self.catalogue) if runs else []
+        self.workload = load_workload(options.farm_workload, self.catalogue) if runs and options.farm_workload else None
         self.headers: dict[str, list[HeaderCase]] = {  # by device kind
             kind.name: select_headers(selection, kind.compiler)
             for kind in self.kinds
             if kind.compiler and kind.name in compiling
         }
         if (runs and not self.cases) or not all(self.headers.values()):
-            raise UsageError("no case fits all of the given --op, --workload and --tier")
+            lacking = some(self.workload.uncovered) if self.workload else ""
+            hint = f"; the suite lacks {lacking}" * bool(lacking)
+            raise UsageError(f"no case fits all of the given --op, --workload and --tier{hint}")
+
+    def uncovered(self, stack: Stack) -> list[str]:
+        """What was asked for, and no case tests on this stack."""
+        if stack.is_compile_only or self.options.farm_case:
+            return []
+        cases = self.workload.cases if self.workload else []
+        portable = {case.op.name for case in cases if case.op.bindings.keys() & FRAMEWORKS}
+        lacking = self.workload.uncovered if self.workload and not self.options.farm_op else ()
+        scope = Scope(
+            [case.id for case in self.cases], uncovered=lacking, asked=self.options.farm_op or sorted(portable)
+        )
+        return scope.untested({case.id for case in self.cases if binding_module(case, stack)} if scope.asked else ())
 
     @cached_property
     def declared(self) -> list[Declared]:
@@ -106,7 +125,10 @@ class Plan:
             self._check_compile_only(wanted)
             wanted = ["jittor"]
         settings = {(kind, name): self._settings(kind, name) for kind in self.kinds for name in wanted}
-        host, python, steps = self._local() if launcher is None else self._launched(launcher)  # this may queue
+        try:
+            host, python, steps = self._local() if launcher is None else self._launched(launcher)  # this may queue
+        except SetupError as error:
+            raise UsageError(error.in_full) from error
         interpreter = inspect_python(python, host)
         frameworks = [name for name in wanted if name in interpreter.packages]
         subjects = [

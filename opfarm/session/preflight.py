@@ -28,6 +28,7 @@ class Bench:
 
     target: Target
     stack: Stack
+    build: str = ""
     stations: list[Station] = field(default_factory=list)
 
     @property
@@ -39,10 +40,15 @@ class Bench:
 class Breakdown:
     """A stack, or one card of it, that does not work. The stack holds what could be observed without it."""
 
-    name: str
+    target: Target
     stack: Stack
-    cause: str
-    log: str
+    error: SetupError
+    build: str = ""
+    card: str = ""  # its label
+
+    @property
+    def name(self) -> str:
+        return "-".join(filter(None, [self.target.name, self.card]))
 
 
 class Preflight:
@@ -65,7 +71,7 @@ class Preflight:
                     subject.verify(bench.stack)
                     self.benches.append(bench)
             except SetupError as error:
-                self.breakdowns.append(Breakdown(subject.target.name, subject.as_asked(), str(error), error.log))
+                self.breakdowns.append(Breakdown(subject.target, subject.as_asked(), error))
                 for worker in self.workers:
                     if worker.seat.target is subject.target:
                         worker.close()
@@ -80,13 +86,14 @@ class Preflight:
 
     def _compiling(self, subject: Subject, wanted: int) -> Bench | None:
         target = subject.target
-        toolchain = Toolchain(target, subject.host)
+        toolchain, build = Toolchain(target, subject.host), subject.build
+        stack = build.name(toolchain.stack())
         try:
             toolchain.prove()
         except SetupError as error:
-            self.breakdowns.append(Breakdown(target.name, toolchain.stack(), str(error), error.log))
+            self.breakdowns.append(Breakdown(target, stack, error, build.digest))
             return None
-        return Bench(target, toolchain.stack(), [CompilerStation(toolchain, self.seconds) for _ in range(wanted)])
+        return Bench(target, stack, build.digest, [CompilerStation(toolchain, self.seconds) for _ in range(wanted)])
 
     def _running(self, subject: Subject, wanted: int) -> Bench | None:
         kind, cards, bench = subject.kind, subject.cards, None
@@ -99,7 +106,7 @@ class Preflight:
     def _start(self, subject: Subject, cards: list[Card], extra: int) -> Bench | None:
         """`extra` workers share the CPU with the first. They load the framework meanwhile."""
         target, kind, probe, host = subject.target, subject.kind, subject.probe, subject.host
-        seats = [Seat(target, card.id, host, kind.select(card, host), probe.versions) for card in cards]
+        seats = [Seat(target, card, host, kind.select(card, host), probe.versions) for card in cards]
         progress = _Progress(target.name, self.say)
         workers = [Worker(seat, self.plan.catalogue.packages, progress) for seat in seats]
         extras = [Worker(seats[0], self.plan.catalogue.packages) for _ in range(extra)]
@@ -111,6 +118,7 @@ class Preflight:
             try:
                 started = pool.map(_failure_to_start, workers)
                 pool.map(Worker.warm_up, extras)
+                build = subject.build  # meanwhile
                 errors = list(started)
             finally:
                 progress.abandoned = True  # or Ctrl-C would wait for a whole build
@@ -123,7 +131,8 @@ class Preflight:
             seen = worker.observed
             versions = dict(sorted({**probe.versions, **seen["versions"]}.items()))
             stack = replace(stack, versions=versions, settings=seen["settings"], precision=seen["precision"])
-            bench = bench or Bench(target, stack)
+            stack = build.name(stack)
+            bench = bench or Bench(target, stack, build.digest)
             if stack == bench.stack:
                 examiners = (Examiner(each, stack, self.seconds, self.references) for each in (worker, *extras))
                 bench.stations += map(WorkerStation, examiners)
@@ -146,9 +155,11 @@ class Preflight:
                 f"Jittor misreads the arrays of NumPy 2, and this stack has {own['numpy']}: install 'numpy<2'."
             )
         versions = dict(sorted({**stack.versions, **own, "python": interpreter.version}.items()))
-        where = "" if kind.is_host else f"card {seat.card}: "
-        name = target.name if kind.is_host else f"{target.name}{seat.card}"
-        return Breakdown(name, replace(stack, versions=versions), "\n".join([f"{where}{error}", *hints]), error.log)
+        where = "" if kind.is_host else f"card {seat.card.title}: "
+        explained = SetupError("\n".join([f"{where}{error}", *hints]), error.log)
+        explained.is_machines = error.is_machines
+        stack = subject.build.name(replace(stack, versions=versions))
+        return Breakdown(target, stack, explained, subject.build.digest, "" if kind.is_host else seat.card.label)
 
 
 def _failure_to_start(worker: Worker) -> SetupError | None:

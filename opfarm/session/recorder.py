@@ -8,25 +8,22 @@ from pathlib import Path
 
 import pytest
 
+from opfarm.outcome import Reason
 from opfarm.runs.journal import Journal, read_journal, seal_abandoned
+from opfarm.runs.local_log import LocalLog
 from opfarm.runs.privacy import Scrubber
-from opfarm.runs.run import Header, Run, now
+from opfarm.runs.run import MACHINE, STACK, Header, Result, Run, now
 from opfarm.runs.runfile import DamagedRun
-from opfarm.runs.table import tally
+from opfarm.runs.table import printable, tally
 from opfarm.session.items import cases_on, parse_node_id
-from opfarm.session.preflight import Bench
-from opfarm.stacks.stack import Stack
-
-_DETAIL_CHARACTERS = 400
-_LOG_LINES = 8  # from each end
-_LINE_CHARACTERS = 200
+from opfarm.session.preflight import Bench, Breakdown
 
 
 class Recorder:
     def __init__(self, folder: Path, runner: str, scrub: Scrubber) -> None:
         self.folder, self.runner = folder, runner
         self.started = now()
-        self.scrub = scrub
+        self.scrub, self.log = scrub, LocalLog(self.started)
         self.benches: Sequence[Bench] = ()
         self.stored: list[tuple[Path, Run]] = []
         self._journals: dict[str, Journal] = {}
@@ -34,16 +31,24 @@ class Recorder:
         self.refusal = ""  # why the results folder took no more
         seal_abandoned(folder)
 
-    def record_breakdown(self, stack: Stack, cause: str, log: str) -> None:
-        header = replace(self._header(stack), setup_error=self.scrub(cause), setup_log=self._trimmed(log))
-        with self._stopping_if_refused(f"\n{stack.title}: setup-error: {cause}"):
-            self._seal(Journal(self.folder, header, ()))
+    def record_breakdown(self, breakdown: Breakdown) -> None:
+        stack, error = breakdown.stack, breakdown.error
+        self.log.add(f"{stack.title}: setup-error", str(error), error.log)
+        header = replace(
+            self.header_of(breakdown),
+            setup_error=str(error),
+            setup_log=error.log,
+            setup_fault=MACHINE if error.is_machines else STACK,
+            cards=[breakdown.card] if breakdown.card else [],
+        )
+        with self._stopping_if_refused(f"\n{stack.title}: setup-error: {error}"):
+            self._seal(Journal(self.folder, self.scrub.header(header), ()))
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         for bench in self.benches:
             if planned := [item.case.id for item in cases_on(bench, session.items)]:
                 with self._stopping_if_refused():
-                    self._journals[bench.name] = Journal(self.folder, self._header(bench.stack), planned)
+                    self._journals[bench.name] = Journal(self.folder, self.header_of(bench), planned)
         self._running = session
 
     @pytest.hookimpl(tryfirst=True)
@@ -51,14 +56,10 @@ class Recorder:
         if not (result := getattr(report, "farm_result", None)):
             return
         name = parse_node_id(report.nodeid)[1]
-        result = result._replace(
-            detail=self.scrub(result.detail)[:_DETAIL_CHARACTERS],
-            log=self._trimmed(result.log),
-            error=_two_digits(result.error),
-            allowance=_two_digits(result.allowance),
-        )
+        if result.log or result.is_finding or result.is_interrupted:
+            self.log.add(f"{result.case} on {name}: {result.outcome}", result.detail, result.log)
         with self._stopping_if_refused():
-            self._journals[name].add(result)
+            self._journals[name].add(self.as_stored(result))
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         while self._journals:
@@ -67,6 +68,10 @@ class Recorder:
         if session.exitstatus == pytest.ExitCode.OK and not complete:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
+    @property
+    def met_internal_error(self) -> bool:
+        return any(result.reason == Reason.INTERNAL for _, run in self.stored for result in run.results)
+
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if self.stored:
             terminalreporter.section("opfarm")
@@ -74,14 +79,23 @@ class Recorder:
             header = run.header
             state = f"setup-error: {header.setup_error}" if header.setup_error else tally(header.counts)
             remark = "" if header.complete or header.setup_error else " (incomplete)"
-            terminalreporter.line(f"{header.stack.title}: {state}{remark}\n  stored in {path}")
+            terminalreporter.line(printable(f"{header.stack.title}: {state}{remark}\n  stored in {path}"))
+        if self.log.is_used:
+            terminalreporter.line(f"the full logs are in {self.log.path}")
         if self.refusal:
             terminalreporter.line(self.refusal)
 
-    def as_stored(self, stack: Stack) -> Stack:
-        """Build flags are recorded as versions, and their paths can hold names."""
-        versions = {name: self.scrub(version, names="/" in version) for name, version in stack.versions.items()}
-        return replace(stack, versions=versions)
+    def header_of(self, subject: Bench | Breakdown) -> Header:
+        header = Header(self.scrub.stack(subject.stack), self.runner, self.started, log_file=self.log.name)
+        return replace(header, entries=list(filter(None, [subject.target.declared_as])), build=subject.build)
+
+    def as_stored(self, result: Result) -> Result:
+        return self.scrub.result(result)._replace(
+            error=_two_digits(result.error),
+            allowance=_two_digits(result.allowance),
+            expected=_plain(result.expected),
+            actual=_plain(result.actual),
+        )
 
     @contextlib.contextmanager
     def _stopping_if_refused(self, unstored: str = "") -> Iterator[None]:
@@ -107,15 +121,13 @@ class Recorder:
         except DamagedRun as error:  # as when the folder was deleted during the run
             self.refusal = f"a run was not stored, since {error}"
 
-    def _header(self, stack: Stack) -> Header:
-        return Header(self.as_stored(stack), self.runner, self.started)
-
-    def _trimmed(self, log: str) -> str:
-        lines = [line[:_LINE_CHARACTERS] for line in self.scrub(log).splitlines() if line.strip(" ^~")]
-        if len(lines) > 2 * _LOG_LINES:
-            lines[_LOG_LINES:-_LOG_LINES] = ["[...]"]
-        return "\n".join(lines)
-
 
 def _two_digits(number: float | None) -> float | None:
     return float(f"{number:.2g}") if number is not None and math.isfinite(number) else None
+
+
+def _plain(value: float | str | None) -> float | str | None:
+    """JSON has no NaN and no infinity, and a bool is stored as a number."""
+    if value is None or isinstance(value, str):
+        return value
+    return value + 0 if math.isfinite(value) else str(value)

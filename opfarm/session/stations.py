@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 from opfarm.cases.case import Case
-from opfarm.cases.fingerprint import fingerprint
+from opfarm.fingerprint.case import fingerprint_on
 from opfarm.headers.cases import HeaderCase
 from opfarm.headers.toolchain import Toolchain
 from opfarm.supervisor.examiner import Examiner, binding_module
@@ -12,6 +12,8 @@ from opfarm.verdict.judge import Verdict
 
 
 class Station(Protocol):
+    card: str  # its label; empty if it is none
+
     def examine(self, case: Any) -> Verdict: ...
 
     def fingerprint(self, case: Any) -> str: ...
@@ -25,12 +27,13 @@ class Station(Protocol):
 class WorkerStation:
     def __init__(self, examiner: Examiner) -> None:
         self.examiner, self.worker, self.stack = examiner, examiner.worker, examiner.stack
+        self.card = "" if self.worker.kind.is_host else self.worker.seat.card.label
 
     def examine(self, case: Case) -> Verdict:
         return self.examiner.examine(case)
 
     def fingerprint(self, case: Case) -> str:
-        return fingerprint(case, binding_module(case, self.stack))
+        return fingerprint_on(self.stack, case, binding_module(case, self.stack))
 
     def on_wait(self, check: Callable[[], None]) -> None:
         self.worker.on_wait = lambda output: check()
@@ -40,6 +43,8 @@ class WorkerStation:
 
 
 class CompilerStation:
+    card = ""
+
     def __init__(self, toolchain: Toolchain, seconds: float) -> None:
         self.toolchain, self.seconds = toolchain, seconds
 

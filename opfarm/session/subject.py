@@ -6,6 +6,7 @@ from functools import cached_property
 
 from opfarm.errors import UsageError
 from opfarm.launch.link import reach
+from opfarm.stacks.build import Build, build_of
 from opfarm.stacks.declared import Declared
 from opfarm.stacks.device import Card, Probe, device_kinds
 from opfarm.stacks.environment import python_of
@@ -37,6 +38,10 @@ class Subject:
         return inspect_python(self.target.python, self.host)
 
     @cached_property
+    def build(self) -> Build:
+        return build_of(self.target.framework, self.target.python, self.host)
+
+    @cached_property
     def cards(self) -> list[Card]:
         """Those of the declared chip; never none."""
         if not (cards := self.probe.cards):
@@ -65,7 +70,7 @@ class Subject:
         try:
             packages = self.interpreter.packages
         except UsageError as error:
-            raise Unavailable(str(error)) from error
+            raise Unavailable("its interpreter does not run as Python 3.8 or newer", str(error)) from error
         if self.target.framework not in packages:
             raise Unavailable(f"{self.target.python} has no {self.target.framework}")
         known = {name: version for name, version in packages.items() if version != "unknown"}

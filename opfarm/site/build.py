@@ -4,14 +4,16 @@ import json
 import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from itertools import repeat
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from opfarm.compare import published
 from opfarm.compare.remedy import Remedies
 from opfarm.compare.report import SENTENCES
-from opfarm.runs.matrix import load_matrix
+from opfarm.runs.listing import Listing
+from opfarm.runs.matrix import Archive, Column
+from opfarm.runs.privacy import Scrubber
 from opfarm.runs.run import now
 from opfarm.runs.runfile import DamagedRun, stamp_of
 from opfarm.runs.suite import shipped_suite
@@ -19,7 +21,7 @@ from opfarm.site import exports
 from opfarm.site.cells import matrix_document, op_documents
 from opfarm.site.comparisons import Comparisons
 from opfarm.site.history import history_of
-from opfarm.site.overview import planned, stack_summary
+from opfarm.site.overview import changes, planned, stack_summary
 from opfarm.site.record import FINDINGS, STATES, Record
 from opfarm.site.scripts import Scripts
 from opfarm.stacks.declared import Declared
@@ -35,20 +37,33 @@ Files = Iterator[tuple[str, str]]
 class Build:
     def __init__(self, results: Path, declared: Sequence[Declared]) -> None:
         self.results, self.declared, self.built = results, declared, now()
-        matrix = load_matrix(results)
-        self.record = Record(matrix.columns, shipped_suite())
-        self.damaged = {error.path: error for error in matrix.damaged}
+        self._archive, self._scrub = Archive(Listing(results), shipped_suite()), Scrubber()
+        stored = [self._archive.column(header.stack) for header in self._archive.headers]
+        public = [self._public(column) for column in stored]
+        self._stored = {id(shown): column for shown, column in zip(public, stored, strict=True)}
+        self.record, self.damaged = Record(public, shipped_suite()), self._archive.damaged
         # Each build has its own folder, and index.html comes last: a page never mixes the files of two builds.
         self._folder = f"build-{stamp_of(self.built)}"
 
+    def _public(self, column: Column) -> Column:
+        """A run may have been stored by a release that let more through."""
+        return replace(
+            column,
+            newest=self._scrub.header(column.newest),
+            cells={case: self._scrub.result(result) for case, result in column.cells.items()},
+            breakdowns=list(map(self._scrub.header, column.breakdowns)),
+        )
+
     def files(self) -> Files:
         record, comparisons = self.record, Comparisons(self.record, Remedies(declared=self.declared))
+        stored = [self._stored[id(side.column)] for side in record.sides]
         with ProcessPoolExecutor(min(_MOST_WORKERS, os.cpu_count() or 1), initializer=die_with_parent) as pool:
-            pending = pool.map(history_of, repeat(self.results), [side.stack.id for side in record.sides])
+            pending = pool.map(history_of, [self._archive.runs[column.stack.id] for column in stored])
             try:
                 writing = Scripts(record, pool)
                 yield from self._api()
                 yield from (self._data(f"compare-{n}", found) for n, found in enumerate(comparisons.documents()))
+                nights = [{"changes": changes(self._archive, column)} for column in stored]
                 scripts, places = writing.wait()
                 histories = list(pending)
             finally:
@@ -58,9 +73,10 @@ class Build:
             yield self._data(f"scripts-{start // SCRIPTS_PER_FILE}", scripts[start : start + SCRIPTS_PER_FILE])
         yield from (self._data(f"op-{n}", found) for n, found in enumerate(op_documents(record, histories, places)))
         yield self._data("matrix", matrix_document(record))
-        index = self._index([stack_summary(record, n, h, self.declared) for n, h in enumerate(histories)], comparisons)
+        stacks = [stack_summary(record, n, history, self.declared) | nights[n] for n, history in enumerate(histories)]
+        index = self._index(stacks, comparisons)
         yield self._data("index", index)
-        yield from _badges(index).items()
+        yield from exports.badges(index).items()
         yield "summary.md", "\n".join(exports.summary_markdown(index)) + "\n"
         for path in sorted(ASSETS.glob("*.*s")):  # .js and .css
             yield f"{self._folder}/{path.name}", path.read_text(encoding="utf-8")
@@ -68,7 +84,7 @@ class Build:
 
     def _api(self) -> Files:
         sides = self.record.sides
-        yield from ((published.column_path(s.stack), _json(published.column_document(s.column))) for s in sides)
+        yield from ((published.column_path(s.stack), _json(published.column_document(s))) for s in sides)
         yield published.SUITE, self.record.suite.as_json()
         yield published.INDEX, _json(published.index_document((side.header for side in sides), self.built))
         yield "matrix.csv", exports.matrix_csv(self.record)
@@ -77,8 +93,10 @@ class Build:
         return {
             "built": self.built,
             "stacks": stacks,
-            "planned": planned(self.record, self.declared),
-            "damaged": [(str(p.relative_to(self.results)), self.damaged[p].cause) for p in sorted(self.damaged)],
+            "planned": planned(stacks, self.declared),
+            "damaged": [
+                (str(p.relative_to(self.results)), self._scrub(e.cause)) for p, e in sorted(self.damaged.items())
+            ],
             "upgrades": comparisons.upgrades(),
             "workloads": list(self.record.suite.workloads),
             "states": STATES,
@@ -90,16 +108,6 @@ class Build:
     def _data(self, name: str, document: object) -> tuple[str, str]:
         """A script, since a page that is opened from disk may not fetch."""
         return f"{self._folder}/data/{name}.js", f"receive({json.dumps(name)}, {json.dumps(_json(document))});\n"
-
-
-def _badges(index: dict[str, Any]) -> dict[str, str]:
-    """Under each stack's id, and under its name in matrix.yaml, which outlives a driver update."""
-    badges = {entry["name"]: (entry["name"], "never run", exports.GREY) for entry in index["planned"]}
-    for stack in sorted(index["stacks"], key=lambda stack: stack["started"]):
-        message, colour = exports.state_of(stack)
-        shown = exports.label_of(stack), f"{message}, {stack['started'][:10]}", colour
-        badges.update(dict.fromkeys([stack["id"], *stack["names"]], shown))
-    return {f"badges/{name}.svg": exports.badge(*shown) for name, shown in badges.items()}
 
 
 def _json(document: object) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
-from opfarm.outcome import Outcome
+from opfarm.compare.policy import Change, change
 from opfarm.site.history import History, minute_of
 from opfarm.site.record import STATES, Record
 
@@ -35,7 +35,7 @@ def op_documents(
 
     def cell(number: int, case: str) -> dict[str, Any] | None:
         column = record.sides[number].column
-        if not (result := column.cells.get(case)):
+        if not (result := record.sides[number].shown.get(case)):
             return None
         points = histories[number].points.get(case, ())
         fields = {
@@ -63,9 +63,7 @@ def _good_neighbours(record: Record, number: int, case: str) -> dict[str, int | 
     good = [
         other
         for other in record.lineages[number]
-        if (result := record.sides[other].column.cells.get(case))
-        and result.outcome in (Outcome.PASS, Outcome.COMPILED)
-        and result.fingerprint == failed.fingerprint
+        if (result := record.sides[other].results.get(case)) and change(failed, result) is Change.FIXED
     ]
     return {
         "lastGood": max((other for other in good if other < number), default=None),

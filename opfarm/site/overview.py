@@ -4,15 +4,20 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from opfarm.compare.rule import movement
-from opfarm.runs.run import Result
-from opfarm.site.history import History, minute_of
+from opfarm.compare.policy import Change, change
+from opfarm.compare.rule import standing
+from opfarm.compare.scope import scope_of
+from opfarm.outcome import Outcome
+from opfarm.runs.evidence import NIGHT_GAP
+from opfarm.runs.matrix import Archive, Column
+from opfarm.runs.run import is_future, moment
+from opfarm.site.history import History
 from opfarm.site.record import Record
-from opfarm.stacks.declared import Declared
+from opfarm.stacks.declared import Declared, owners
 
-_NIGHT_MINUTES = 12 * 60  # runs this close to the newest belong to its night
 _CHANGES_LISTED = 40
-_KINDS = "regressions", "fixes", "changed", "redefined"
+_KINDS = {Change.REGRESSION: "regressions", Change.FIXED: "fixes", Change.REMAINING: "changed", Change.NEW: "redefined"}
+_ORDER = list(_KINDS.values())
 
 
 def stack_summary(record: Record, number: int, history: History, declared: Sequence[Declared]) -> dict[str, Any]:
@@ -24,39 +29,44 @@ def stack_summary(record: Record, number: int, history: History, declared: Seque
         **asdict(stack),
         "version": stack.framework_version,
         "variant": record.variant(stack),
-        "names": [entry.name for entry in declared if entry.matches(stack)],
+        "names": [entry.name for entry in owners(stack, header.entries, declared)],
         "lineage": record.lineages[number],
         "started": header.started,
+        "recency": header.recency,
+        "isNamed": bool(header.entries),
         "complete": header.complete,
         "setupError": header.setup_error,
         "setupLog": header.setup_log,
+        "broken": header.is_broken,
+        "gaps": [gap.kind for gap in standing(side, scope_of(record.suite)).gaps],
         "runners": history.runners or {header.runner: header.started},
         "runs": history.runs,
         "counts": record.counts(number),
         "missing": sum(case in side.bound and case not in side.column.cells for case in default),
         "outdated": len(side.outdated),
-        "changes": _changes(history, minute_of(header.started) - _NIGHT_MINUTES),
     }
 
 
-def _changes(history: History, evening: int) -> dict[str, Any] | None:
-    """None on a stack's first night."""
-    if not any(points and points[0].minute <= evening for points in history.points.values()):
+def changes(archive: Archive, now: Column) -> dict[str, Any] | None:
+    """Since the night before its last run. None on a stack's first night."""
+    evening = moment(now.newest.started) - NIGHT_GAP
+    runs = (run for run in archive.runs[now.stack.id] if not (run.header.setup_error or is_future(run.header.started)))
+    if not (earlier := [run for run in runs if moment(run.header.started) <= evening]):
         return None
-    found = []
-    for case, points in history.points.items():
-        if points and points[0].minute <= evening < points[-1].minute:
-            before = next(point for point in reversed(points) if point.minute <= evening)
-            was, now = (Result(case, point.fingerprint, point.outcome) for point in (before, points[-1]))
-            if was.outcome is not now.outcome:
-                kind = movement(was, now) if was.fingerprint == now.fingerprint else "redefined"
-                found.append((kind if kind in _KINDS else "changed", case, was.outcome.value, now.outcome.value))
-    found.sort(key=lambda change: (_KINDS.index(change[0]), change))
-    counts = {kind: sum(change[0] == kind for change in found) for kind in _KINDS}
+    before, found = archive.only(earlier).column(now.stack).cells, []
+    for case, result in now.cells.items():
+        if (was := before.get(case)) and not (was.works and result.works) and was.outcome is not Outcome.NOT_RUN:
+            verdict = change(was, result)
+            if verdict is Change.REGRESSION or was.outcome is not result.outcome:
+                is_redefined = verdict is Change.NONE and was.fingerprint != result.fingerprint
+                kind = _KINDS.get(verdict, "redefined" if is_redefined else "changed")
+                found.append((kind, case, was.outcome.value, result.outcome.value))
+    found.sort(key=lambda each: (_ORDER.index(each[0]), each))
+    counts = {kind: sum(each[0] == kind for each in found) for kind in _ORDER}
     return {"counts": {kind: count for kind, count in counts.items() if count}, "cases": found[:_CHANGES_LISTED]}
 
 
-def planned(record: Record, declared: Sequence[Declared]) -> list[dict[str, Any]]:
+def planned(stacks: Sequence[dict[str, Any]], declared: Sequence[Declared]) -> list[dict[str, Any]]:
     """The stacks of matrix.yaml that have never run."""
-    waiting = [entry for entry in declared if not any(entry.matches(side.stack) for side in record.sides)]
-    return [{"name": entry.name, "device": entry.device} for entry in waiting]
+    named = {name for stack in stacks for name in stack["names"]}
+    return [{"name": entry.name, "device": entry.device} for entry in declared if entry.name not in named]

@@ -4,20 +4,19 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 
+from opfarm.compare.lineage import release_order
 from opfarm.compare.pairing import parts_of
 from opfarm.compare.rule import Evidence
-from opfarm.outcome import NO_BINDING, Outcome
+from opfarm.outcome import Outcome, Reason
 from opfarm.runs.matrix import Column
 from opfarm.runs.run import Result
 from opfarm.runs.suite import Suite
+from opfarm.runs.table import RANKED, outcome_shown
 from opfarm.stacks.stack import Stack
-from opfarm.stacks.versions import version_key
 
 FAIR, UNBOUND = "fair-mismatch", "no-binding"
-STATES = [*(outcome.value for outcome in Outcome), FAIR, UNBOUND]  # from worst to best; the last two count for nothing
+STATES = [*RANKED, FAIR, UNBOUND]  # from worst to best; the last two count for nothing
 FINDINGS = [outcome.value for outcome in Outcome if outcome.is_finding("forward")]
-
-_LAST_PARTS = ("numpy", "python", "cc")  # these order releases only where nothing else differs
 
 
 class Record:
@@ -26,7 +25,7 @@ class Record:
         self.sides = [Evidence(column, suite) for column in sorted(columns, key=lambda column: _order(column.stack))]
         self.cases = sorted(set().union(*(column.cells for column in columns)))
         self.numbers = {case: number for number, case in enumerate(self.cases)}
-        self.states = [{case: _state(side, r) for case, r in side.column.cells.items()} for side in self.sides]
+        self.states = [{case: _state(side, r) for case, r in side.shown.items()} for side in self.sides]
 
     def counts(self, number: int) -> dict[str, int]:
         counts = Counter(self.states[number].values())
@@ -50,9 +49,9 @@ class Record:
 def _state(side: Evidence, result: Result) -> str:
     if result.outcome is Outcome.DTYPE_MISMATCH and not result.is_finding:
         return FAIR
-    if result.outcome is Outcome.NOT_RUN and result.case not in side.bound and result.detail == NO_BINDING:
+    if result.reason == Reason.NO_BINDING and result.case not in side.bound:
         return UNBOUND
-    return result.outcome.value
+    return outcome_shown(result)
 
 
 def _lineage(stack: Stack) -> tuple[object, ...]:
@@ -60,5 +59,4 @@ def _lineage(stack: Stack) -> tuple[object, ...]:
 
 
 def _order(stack: Stack) -> tuple[object, ...]:
-    parts = sorted(stack.versions, key=lambda part: (part != stack.framework, part in _LAST_PARTS, part))
-    return *_lineage(stack), [version_key(stack.versions[part]) for part in parts]
+    return *_lineage(stack), release_order(stack)

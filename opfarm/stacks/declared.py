@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from opfarm.stacks.device import device_kinds
 from opfarm.stacks.document import Document, Where
 from opfarm.stacks.launcher import DEFAULT_PYTHON, launcher_words
 from opfarm.stacks.python import PACKAGES
-from opfarm.stacks.stack import SWITCH, Stack, Target, is_module_command
+from opfarm.stacks.stack import BUILD, SWITCH, Stack, Target, is_module_command
 from opfarm.stacks.versions import is_newer, part_name, same_version, version_key
 
 SHIPPED = Path(opfarm.__path__[-1], "matrix.yaml")
@@ -71,7 +71,7 @@ class Declared:
         return SpecifierSet(rule).contains(version.rstrip("+"), prereleases=True)
 
     def matches(self, stack: Stack) -> bool:
-        """Whether a recorded stack is this one."""
+        """Whether a recorded stack is as declared. It may be another entry's all the same: see `owners`."""
         kind = stack.framework, stack.device, stack.is_compile_only
         return kind == (self.framework, self.device, bool(self.compile_only)) and not any(self.differences(stack))
 
@@ -135,6 +135,24 @@ def named(stacks: Sequence[Declared], text: str) -> Declared:
     if package:
         return by_name[name.lower()].pinned(part_name(package), version)
     return by_name[name.lower()].at(version) if derived else by_name[name.lower()]
+
+
+def owners(stack: Stack, names: Collection[str], stacks: Sequence[Declared]) -> list[Declared]:
+    """The entries whose results a recorded stack holds: those under whose `names` it was run.
+
+    One that was run under no name belongs to the entry that says the most about it, if there is just one.
+    """
+    matching = [entry for entry in stacks if entry.matches(stack)]
+    if names or BUILD in stack.versions:
+        return [entry for entry in matching if entry.name in names]
+    local = [entry for entry in matching if not entry.launcher]
+    best = [entry for entry in local if not any(_claims(other) > _claims(entry) for other in local)]
+    best = [entry for entry in best if not entry.interpreter] or best
+    return best if len(best) == 1 else []
+
+
+def _claims(entry: Declared) -> set[str]:
+    return {*entry.versions, *entry.settings, *(["chip"] if entry.chip else [])}
 
 
 def names_with(stacks: Sequence[Declared], part: str, version: str, device: str) -> list[str]:

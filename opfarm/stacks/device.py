@@ -1,5 +1,6 @@
 """What a folder of `devices/` provides, and how the engine finds it."""
 
+import hashlib
 import importlib
 import pkgutil
 from abc import ABC, abstractmethod
@@ -22,6 +23,15 @@ class Card:
     family: str
     memory_mib: int | None
     address: str  # names the card on this machine whatever is visible; the key of its lock
+
+    @property
+    def label(self) -> str:
+        """What runs call it. An address may hold a serial number, which is not for publishing."""
+        return hashlib.sha256(self.address.encode()).hexdigest()[:6]
+
+    @property
+    def title(self) -> str:
+        return self.id if self.id.isdecimal() else self.label
 
 
 @dataclass(frozen=True)

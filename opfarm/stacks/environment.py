@@ -52,7 +52,7 @@ def python_of(declared: Declared, host: Host, say: Callable[[str], None]) -> str
                 _build(base, folder, arguments, host, lock.fileno())
             (folder / BUILT).touch()
     except OSError as error:
-        raise SetupError(f"{folder} cannot be built: {error.strerror}") from error
+        raise Unavailable(f"{folder} cannot be built: {error.strerror}") from error
     return str(python)
 
 
@@ -104,8 +104,9 @@ def _execute(command: Sequence[str], host: Host, purpose: str, *locks: int) -> s
     if constraint := re.search(r"The user requested \(constraint\) (.+)", log):
         raise Unavailable(f"could not {purpose}: this machine's pip settings allow only {constraint[1]}", log)
     errors = re.findall(r"^ *(?:error|\w*Error): (.+)", log, re.M | re.I)
-    cause = errors[0] if errors else log.strip().rpartition("\n")[2] or f"exit status {done.returncode}"
-    raise SetupError(f"could not {purpose}: {cause}", log)
+    is_machines = done.returncode < 0 or re.search(r"\[Errno \d+\]|ProxyError|SSLError|ConnectionError|timed out", log)
+    cause = errors[0] if errors else f"exit status {done.returncode}"
+    raise (Unavailable if is_machines else SetupError)(f"could not {purpose}: {cause}", log)
 
 
 def _base_python(declared: Declared, host: Host) -> tuple[str, str]:

@@ -12,11 +12,14 @@ from opfarm.stacks.host import Host, parse_environment
 
 COMPILE_ONLY = "compile_only"  # the setting of a stack that has a device compiler and runs nothing
 DOWNLOADS = "downloads"  # Jittor's own, on any device
+BUILD = "build"  # the part of a stack whose files are not those of its release
 SWITCH = {**dict.fromkeys(("on", "true", "yes", "1"), True), **dict.fromkeys(("off", "false", "no", "0"), False)}
 
 
 class Unavailable(SetupError):
     """This machine cannot have the stack at all, which says nothing about the stack."""
+
+    is_machines = True
 
 
 @dataclass(frozen=True)
@@ -77,6 +80,11 @@ class Stack:
         return self.settings.get(COMPILE_ONLY, False)
 
     @property
+    def is_demoted(self) -> bool:
+        """Whether it runs float32 as float16."""
+        return "all" in self.precision
+
+    @property
     def title(self) -> str:
         place = f"for {self.device} {self.chip}, compile-only" if self.is_compile_only else f"on {self.device}"
         return f"{self.framework} {self.framework_version} {place}"
@@ -110,7 +118,10 @@ def activated(steps: tuple[str, ...], host: Host | None = None) -> Host:
     host, mark = host or Host(), "opfarm-environment:"
     if not steps:
         return host
-    said, found, variables = host.run(*after_activation(steps, f"printf {mark} && env -0"))[1].partition(mark)
-    if not found:
-        raise Unavailable(f"sourcing {', '.join(steps)} failed: {said.strip() or 'it gave no reason'}")
+    status, output = host.run(*after_activation(steps, f"{{ set +x; }} 2>/dev/null && printf {mark} && env -0"))
+    said, found, variables = output.partition(mark)
+    if not found:  # what a script prints may hold its secrets, so that goes in the log alone
+        absent = [step for step in steps if f"{step}: No such file" in said]
+        cause = f"there is no activation script {absent[0]}" if absent else f"sourcing {', '.join(steps)} failed"
+        raise Unavailable(cause if absent else f"{cause}, with status {status}", said)
     return replace(host, environ=parse_environment(variables))

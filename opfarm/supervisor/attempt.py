@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from opfarm.diagnosis import diagnose
 from opfarm.diagnosis.text import clean
 from opfarm.errors import SuiteError
-from opfarm.outcome import INTERRUPTED, Outcome
+from opfarm.outcome import Outcome, Reason
 from opfarm.supervisor import memory
 from opfarm.verdict.expectation import Expectation
 from opfarm.verdict.judge import Returned, Verdict, judge
@@ -63,7 +63,8 @@ def _returned(expectation: Expectation, reply: Message, outputs: list[Any], has_
     if not reply["on_device"]:
         return Attempt(Verdict(Outcome.FALLBACK, "the output is on the CPU"), poisons=True)
     if reply["overwritten"]:
-        return Attempt(Verdict(Outcome.FAIL, f"input {reply['overwritten'][0]} was overwritten"))
+        tensor = f"input {reply['overwritten'][0]}"
+        return Attempt(Verdict(Outcome.FAIL, f"{tensor} was overwritten", reason=Reason.OVERWRITTEN, tensor=tensor))
     returned = list(map(Returned, outputs, reply["dtypes"]))
     verdict = judge(expectation, returned, has_scalars)
     return Attempt(verdict if reply["peak"] is None else replace(verdict, peak_mib=-(-reply["peak"] >> 20)))
@@ -99,7 +100,7 @@ def _ended(reply: Message, request: Message) -> Attempt:
 
 
 def interrupted(reason: str, log: str = "") -> Attempt:
-    return Attempt(Verdict(Outcome.NOT_RUN, f"{INTERRUPTED}: {reason}", log=log), poisons=True, disturbed=True)
+    return Attempt(Verdict.interrupted(reason, log), poisons=True, disturbed=True)
 
 
 def _last_exception(log: str) -> str:

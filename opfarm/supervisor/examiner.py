@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from opfarm.cases.case import Case
 from opfarm.errors import SetupError, SuiteError
-from opfarm.outcome import NO_BINDING, TOO_LARGE, Outcome
+from opfarm.outcome import Outcome, Reason
 from opfarm.stacks.stack import Stack
 from opfarm.supervisor import memory
 from opfarm.supervisor.attempt import Attempt, arrays_for, interrupted, read_reply, request_for
@@ -40,7 +40,7 @@ class Examiner:
     def examine(self, case: Case) -> Verdict:
         module = binding_module(case, self.stack)
         if not module:
-            return Verdict(Outcome.NOT_RUN, NO_BINDING)
+            return Verdict(Outcome.NOT_RUN, "no binding", reason=Reason.NO_BINDING)
         size = memory.needed(case, self.worker.kind.is_host)
         try:
             with memory.reserved(size, self.worker.host) as fits:
@@ -50,7 +50,8 @@ class Examiner:
             raise
         except SetupError as error:
             raise self._out_of_order(error) from error
-        return Verdict(Outcome.NOT_RUN, f"{TOO_LARGE} for this machine: needs {size / memory.GIB:.0f} GiB")
+        detail = f"too large for this machine: needs {size / memory.GIB:.0f} GiB"
+        return Verdict(Outcome.NOT_RUN, detail, reason=Reason.TOO_LARGE)
 
     def _tried(self, case: Case, module: str, memory_bytes: int) -> Verdict:
         expectation = self.references.expectation(case, self.stack.precision)
@@ -69,13 +70,14 @@ class Examiner:
         if second.outcome is Outcome.NOT_RUN and self.worker.host.address:
             return second  # a job's end signals its processes one by one, which can pass for a crash
         if second.outcome is Outcome.PASS:
-            return replace(first, outcome=Outcome.FLAKY, detail=f"{first.outcome}, then pass: {first.detail}")
+            detail = f"{first.outcome}, then pass: {first.detail}"
+            return replace(first, outcome=Outcome.FLAKY, detail=detail, failure=first.outcome.value)
         # Compiling a kernel between a refused allocation and the crash wipes out errno; the second try compiles none.
         return second if (first.outcome, second.outcome) == (Outcome.CRASH, Outcome.OOM) else first
 
     def _out_of_order(self, cause: SetupError, verdict: Verdict | None = None) -> OutOfOrder:
-        error = OutOfOrder(f"{self.stack.device} {self.worker.seat.card} stopped working: {cause}", cause.log)
-        error.verdict = verdict
+        error = OutOfOrder(f"{self.stack.device} {self.worker.seat.card.title} stopped working: {cause}", cause.log)
+        error.verdict, error.is_machines = verdict, cause.is_machines
         return error
 
     def _undisturbed_attempt(self, expectation: Expectation, request: Message) -> Verdict:

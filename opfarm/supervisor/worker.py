@@ -10,9 +10,9 @@ from typing import Any
 from opfarm.diagnosis import diagnose
 from opfarm.diagnosis.builtin.compilers import killed_compiler
 from opfarm.errors import SetupError
-from opfarm.stacks.device import device_kinds
+from opfarm.stacks.device import Card, device_kinds
 from opfarm.stacks.host import Host
-from opfarm.stacks.stack import Target
+from opfarm.stacks.stack import Target, Unavailable
 from opfarm.supervisor.connection import Connection, Lost
 from opfarm.supervisor.memory import WORKER_BYTES
 from opfarm.supervisor.replies import check_ready, check_reply
@@ -24,6 +24,8 @@ PROOF_SECONDS = 600
 GRACE_SECONDS = 60  # the worker enforces a case's time limit itself; this is for when it cannot
 THREADS = "2"  # fixed, since the order of a parallel sum, and so its last bits, follow the thread count
 START_TRIES = 3
+_EXCEPTION = re.compile(r"^(?:\w+\.)*\w*(?:Error|Exception|Exit): .*", re.M)
+_PLAIN_WORDS = re.compile(r"^[A-Za-z]{1,15}(?:[,:]? [A-Za-z]{1,15}){2,30}[.!]?$", re.M)
 _UNWRITABLE_CACHE = re.compile(r"\] ((?:Read-only file system|Permission denied): '[^'\n]*/(?:\.cache|opfarm)\b.*)")
 
 
@@ -32,7 +34,7 @@ class Seat:
     """All that it takes to start a worker on one card."""
 
     target: Target
-    card: str
+    card: Card
     host: Host  # after the activation scripts
     selection: Mapping[str, str | None]  # what shows the worker its card alone
     toolkit: Mapping[str, str]  # the probed versions
@@ -72,7 +74,9 @@ class Worker:
         except Lost as error:
             connection = self._connection
             self.close()
-            raise _setup_error(connection.output if connection else "", str(error)) from error
+            failure = _setup_error(connection.output if connection else "", str(error))
+            failure.is_machines |= bool(re.search("killed|signal (?:9|15)\\b", f"{error} {failure.log[-200:]}"))
+            raise failure from error
 
     def _start(self) -> Connection:
         connection = self._connection or self._launch()
@@ -100,7 +104,7 @@ class Worker:
         try:
             self._connection = Connection(target.python, self.host, self._waiting)
         except OSError as error:
-            raise SetupError(f"{target.python} does not start: {error.strerror}") from error
+            raise Unavailable(f"{target.python} does not start: {error.strerror}") from error
         self._connection.boot(config, START_SECONDS)
         return self._connection
 
@@ -132,8 +136,8 @@ class Worker:
             raise Lost("the worker was killed")
         if reply["end"] == "returned" and not diagnose(reply["log"], silent_only=True):
             return None
-        error = _setup_error(f"{reply['log']}\n{reply.get('error', '')}", reply.get("exit", ""))
-        return SetupError(f"the known answers did not come out: {error}", error.log)
+        error = _setup_error(f"{reply['log']}\n{reply.get('error', '')}", reply.get("exit") or reply.get("error", ""))
+        return type(error)(f"the known answers did not come out: {error}", error.log)
 
     def recover(self, poisoned: bool) -> None:
         """After a failure. The process stays only if a new one is costly and this one still gives the known answers."""
@@ -155,8 +159,9 @@ class Worker:
 
 def _setup_error(log: str, fallback: str) -> SetupError:
     if refusal := _UNWRITABLE_CACHE.search(log):
-        return SetupError(f"{refusal[1]}\nThe cache cannot be written. Set XDG_CACHE_HOME to a folder that can.", log)
+        return Unavailable(f"{refusal[1]}\nThe cache cannot be written. Set XDG_CACHE_HOME to a folder that can.", log)
     if diagnosis := diagnose(log):
-        return SetupError(f"{diagnosis.cause}\n{diagnosis.advice}".strip(), log)
-    lines = [line for line in log.splitlines() if line.strip() and " ended with " not in line]
-    return SetupError(lines[-1] if lines else log.strip() or fallback, log)
+        kind = Unavailable if diagnosis.is_machines else SetupError
+        return kind(f"{diagnosis.cause}\n{diagnosis.advice}".strip(), log)
+    told = _EXCEPTION.findall(log) or _PLAIN_WORDS.findall(log)  # any other line may hold anything
+    return SetupError(told[-1] if told else fallback or "it did not start", log)

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from opfarm.errors import SuiteError
-from opfarm.outcome import TOO_COARSE, Outcome
+from opfarm.outcome import Outcome, Reason
 from opfarm.reference.dtypes import FORMATS, Array, rounded
 from opfarm.verdict.expectation import Expectation, Expected
 
@@ -27,6 +27,16 @@ class Verdict:
     allowance: float | None = None
     log: str = ""
     peak_mib: int | None = None
+    reason: str = ""
+    failure: str = ""  # the outcome that a flaky case had when it failed
+    tensor: str = ""  # the output, gradient or input that is wrong
+    position: tuple[int, ...] | None = None  # of its worst element
+    expected: Any = None
+    actual: Any = None
+
+    @classmethod
+    def interrupted(cls, cause: str, log: str = "") -> "Verdict":
+        return cls(Outcome.NOT_RUN, f"interrupted: {cause}", log=log, reason=Reason.INTERRUPTED)
 
 
 class _Worst(NamedTuple):
@@ -34,6 +44,7 @@ class _Worst(NamedTuple):
     error: float
     allowance: float
     place: str
+    element: dict[str, Any]  # the fields of a verdict that say where it is, and what it holds
 
 
 def judge(expectation: Expectation, outputs: Sequence[Returned], has_scalars: bool = True) -> Verdict:
@@ -41,7 +52,7 @@ def judge(expectation: Expectation, outputs: Sequence[Returned], has_scalars: bo
     case = expectation.case
     if len(outputs) != expectation.count:
         raise SuiteError(f"the binding of {case.id} returns {len(outputs)} outputs, its reference {expectation.count}")
-    worst, note = _Worst(-1.0, 0.0, 0.0, ""), ""
+    worst, note = _Worst(-1.0, 0.0, 0.0, "", {}), ""
     wrong = total = 0
     unjudged = False
     for expected in expectation:
@@ -49,13 +60,13 @@ def judge(expectation: Expectation, outputs: Sequence[Returned], has_scalars: bo
         if not has_scalars and expected.shape == () and values.shape == (1,):
             values = values.reshape(())
         if values.shape != expected.shape:
-            return Verdict(Outcome.FAIL, f"{expected.name} has shape {values.shape}, expected {expected.shape}")
+            return _misformed(expected, Reason.SHAPE, f"has shape {values.shape}, expected {expected.shape}")
         if dtype != expected.dtype and expected.dtype in FORMATS:
             note = f"{expected.name} is {dtype}, expected {expected.dtype}"
             if dtype not in ("float32", "float64"):
-                return Verdict(Outcome.FAIL, note)
+                return _misformed(expected, Reason.DTYPE, f"is {dtype}, expected {expected.dtype}")
         elif expected.dtype not in FORMATS and values.dtype.kind == "f":
-            return Verdict(Outcome.FAIL, f"{expected.name} is {dtype}, expected {expected.dtype}")
+            return _misformed(expected, Reason.DTYPE, f"is {dtype}, expected {expected.dtype}")
         if case.sample.unspecified:
             expected = expected._replace(values=np.full(values.shape, float(values.flat[-1])), allowance=None)
         if not has_teeth(expected):
@@ -65,14 +76,21 @@ def judge(expectation: Expectation, outputs: Sequence[Returned], has_scalars: bo
             raise SuiteError(f"{case.id} would accept its {expected.name} 25% off: the sample is ill-conditioned")
         if expected.values.size:
             misses, candidate = _compare(expected, values[expected.where])
-            wrong, total, worst = wrong + misses, total + expected.values.size, max(worst, candidate)
+            wrong, total = wrong + misses, total + expected.values.size
+            worst = max(worst, candidate, key=lambda element: element[:4])
     if unjudged and not wrong:
-        return Verdict(Outcome.NOT_RUN, f"the stack's declared precision is {TOO_COARSE} to judge this case")
+        detail = "the stack's declared precision is too coarse to judge this case"
+        return Verdict(Outcome.NOT_RUN, detail, reason=Reason.TOO_COARSE)
     if not wrong:
         return Verdict(Outcome.PASS, note, worst.error, worst.allowance)
     limit = f"allowed {worst.allowance:.2g}" if worst.allowance else "must be exact"
     by = f" (off by {worst.error:.2g}, {limit})" if np.isfinite(worst.error) else ""
-    return Verdict(Outcome.FAIL, f"{worst.place}{by}; {wrong} of {total} wrong", worst.error, worst.allowance)
+    detail = f"{worst.place}{by}; {wrong} of {total} wrong"
+    return Verdict(Outcome.FAIL, detail, worst.error, worst.allowance, reason=Reason.VALUES, **worst.element)
+
+
+def _misformed(expected: Expected, reason: str, how: str) -> Verdict:
+    return Verdict(Outcome.FAIL, f"{expected.name} {how}", reason=reason, tensor=expected.name)
 
 
 def has_teeth(expected: Expected) -> bool:
@@ -102,5 +120,8 @@ def _compare(expected: Expected, got: Array) -> tuple[int, _Worst]:
     for axis, part in enumerate(expected.where):
         index[axis] += part.start or 0
     style = ".7g" if expected.dtype in FORMATS else ""
-    place = f"{expected.name}{index or ''} is {got[at].item():{style}}, expected {values[at].item():{style}}"
-    return int((error > allowance).sum()), _Worst(float(ratio[at]), float(error[at]), float(allowance[at]), place)
+    actual, right = got[at].item(), values[at].item()
+    place = f"{expected.name}{index or ''} is {actual:{style}}, expected {right:{style}}"
+    element = {"tensor": expected.name, "position": tuple(index), "expected": right, "actual": actual}
+    worst = _Worst(float(ratio[at]), float(error[at]), float(allowance[at]), place, element)
+    return int((error > allowance).sum()), worst

@@ -14,7 +14,6 @@ from xxhash import xxh3_128
 from opfarm.cache import cache_dir
 from opfarm.cases.case import Case, Operand
 from opfarm.cases.catalogue import SUITE
-from opfarm.cases.fingerprint import fingerprint
 from opfarm.verdict.expectation import Expectation, Expected, Made, precision_of
 from opfarm.worker import wire
 
@@ -37,7 +36,7 @@ class ReferenceStore:
     def expectation(self, case: Case, declared: Mapping[str, int]) -> Expectation:
         if case.sample.chunks or not case.is_shipped:
             return Expectation(case, declared)
-        key = f"{self._edition} {case.id} {fingerprint(case, None)} {precision_of(case, declared)}".encode()
+        key = f"{self._edition} {case.id} {case.arguments} {precision_of(case, declared)}".encode()
         path = f"{self.folder}/{xxh3_128(key).hexdigest()}"
         if made := _read(path, key):
             return Expectation(case, declared, made)

@@ -8,10 +8,6 @@ from xml.etree import ElementTree
 
 import pytest
 
-from opfarm.outcome import Outcome
-from opfarm.runs.run import Result
-from opfarm.session.baseline import change
-
 OPS = """
 import os
 from opfarm.suite import Sample, normal, op
@@ -22,39 +18,6 @@ def twice(x, name_):
 
 twice.bind(torch=lambda torch, x, name: x * (3 if name in open({wrong!r}).read() else 2))
 """
-
-
-def result(outcome: str | None, mode: str = "forward", fingerprint: str = "f") -> Result | None:
-    return Result(f"op/s/float16/{mode}", fingerprint, Outcome(outcome)) if outcome else None
-
-
-@pytest.mark.parametrize(
-    ("known", "now", "is_change"),
-    [
-        ("fail", "fail", False),
-        ("fail", "pass", False),
-        ("flaky", "crash", False),
-        (None, "pass", False),
-        (None, "not-run", False),
-        ("not-run", None, False),
-        (None, "fail", True),
-        ("not-run", "fail", True),
-        ("unsupported", "fail", True),
-        ("fail", "not-run", True),
-        ("fail", None, True),
-        ("pass", None, True),
-        *(("pass", outcome.value, True) for outcome in Outcome if outcome not in (Outcome.PASS, Outcome.COMPILED)),
-    ],
-)
-def test_policy(known: str | None, now: str | None, is_change: bool) -> None:
-    assert bool(change(result(known), result(now))) is is_change
-
-
-def test_policy_for_mixed_operands_and_changed_definitions() -> None:
-    refused = result("dtype-mismatch", "mixed")
-    assert change(result("pass", "mixed"), refused)
-    assert not any(change(known, refused) for known in (None, refused, result("unsupported", "mixed")))
-    assert change(result("fail"), result("fail", fingerprint="g"))
 
 
 @pytest.mark.slow
@@ -77,3 +40,8 @@ def test_a_job_over_time(tmp_path: Path) -> None:
         assert job("abc", "ab", "--baseline") == (1, {"a": "skipped", "b": "failure", "d": "failure"})
     max(tmp_path.glob("results/*/*.unaccepted")).unlink()
     assert job("abc", "ab", "--baseline") == (0, {"a": "skipped", "b": "skipped"})
+    assert job("abc", "abc", "--baseline")[1]["c"] == "failure"
+    assert job("abc", "ab", "--baseline") == (
+        1,
+        {"a": "skipped", "b": "skipped", "c": "failure"},
+    )  # a retry hides nothing

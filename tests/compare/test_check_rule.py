@@ -12,12 +12,14 @@ sys.path.append(str(Path(__file__).parents[1] / "runs"))
 from made_runs import stack, store
 
 from opfarm.compare.answer import Question, answer
+from opfarm.compare.policy import Change, change
 from opfarm.compare.remedy import Remedies
 from opfarm.compare.report import NO_REGRESSIONS, NOT_ENOUGH, REGRESSIONS, Report
 from opfarm.compare.rule import Evidence, compare
 from opfarm.compare.scope import scope_of
 from opfarm.compare.selector import parse_selector
 from opfarm.outcome import Outcome
+from opfarm.runs.listing import Listing
 from opfarm.runs.matrix import Archive, Column
 from opfarm.runs.run import Header, Result
 from opfarm.runs.suite import Suite
@@ -41,7 +43,7 @@ SUITE = Suite(
     },
 )
 OLD, NEW = stack("1.0"), stack("2.0")
-TOO_LARGE = {"outcome": Outcome.NOT_RUN, "detail": "too large for this machine: needs 40 GiB"}
+TOO_LARGE = {"outcome": Outcome.NOT_RUN, "reason": "too-large"}
 REMEDIES = Remedies()
 
 
@@ -49,8 +51,8 @@ def rows(of: Stack, changed: dict[str, Any] | None = None) -> list[Result]:
     """All pass, but for `changed`: an outcome, a result's fields, or None for no result."""
     found = []
     for case, fingerprint in SUITE.bound(of).items():
-        if (change := (changed or {}).get(case, {})) is not None:
-            fields = change if isinstance(change, dict) else {"outcome": change}
+        if (given := (changed or {}).get(case, {})) is not None:
+            fields = given if isinstance(given, dict) else {"outcome": given}
             found.append(Result(case, fingerprint, Outcome.PASS, "", 0.01, 1.0)._replace(**fields))
     return found
 
@@ -61,7 +63,7 @@ def between(before: dict[str, Any], after: dict[str, Any], old: Stack = OLD, new
 
 
 def ask(folder: Path, old: str = "torch==1.0", new: str = "torch==2.0", **more: Any) -> Report:
-    archive = Archive(folder, SUITE.is_retired)
+    archive = Archive(Listing(folder), SUITE)
     stacks = [header.stack for header in archive.headers]
     question = Question(parse_selector(old, stacks), parse_selector(new, stacks), scope_of(SUITE), **more)
     return answer(question, archive, SUITE, REMEDIES)
@@ -81,7 +83,7 @@ def test_every_pair_of_outcomes() -> None:
     ran = set(Outcome) - {Outcome.SETUP_ERROR, Outcome.COMPILED}
     for was, now in product(ran, ran):
         report = between({SMALL: was}, {SMALL: now})
-        broke = was in (Outcome.PASS, Outcome.FALLBACK) and now not in (was, Outcome.PASS)
+        broke = change(*(Result(SMALL, "t", outcome) for outcome in (was, now))) is Change.REGRESSION
         expected = NOT_ENOUGH if Outcome.NOT_RUN in (was, now) else REGRESSIONS if broke else NO_REGRESSIONS
         assert report.verdict == expected, (was, now)
         assert bool(report.fixes) == (was.is_finding("forward") and now is Outcome.PASS)
@@ -115,9 +117,17 @@ def test_mixed_operands(was: Outcome, now: Outcome, verdict: str) -> None:
         ({}, {HUGE: TOO_LARGE}, {"workload": "model"}, ["not-run"]),
         ({HUGE: TOO_LARGE}, {HUGE: TOO_LARGE}, {"workload": "model"}, []),
         ({HUGE: TOO_LARGE}, {HUGE: TOO_LARGE}, {"workload": "giant"}, ["not-run", "not-run"]),
-        (*[{WIDE: {"outcome": Outcome.NOT_RUN, "detail": "interrupted"}}] * 2, {}, ["not-run", "not-run"]),
+        (*[{WIDE: {"outcome": Outcome.NOT_RUN, "reason": "interrupted"}}] * 2, {}, ["not-run", "not-run"]),
         ({}, {}, {"workload": "traced"}, ["uncovered"]),
-        ({}, {}, {"ops": ["npu_mm"]}, ["nothing"]),
+        ({}, {}, {"ops": ["npu_mm"]}, ["uncovered"]),
+        ({}, {}, {"ops": ["mm", "npu_mm"]}, ["uncovered"]),
+        ({}, {}, {"ops": ["mm", "conv"], "workload": "giant"}, ["uncovered"]),
+        ({}, {}, {"workload": "model", "tier": "quick"}, ["uncovered"]),
+        (*[{MIXED: Outcome.UNSUPPORTED}] * 2, {"ops": ["conv", "mm"]}, ["never-passed"]),
+        (*[{MIXED: Outcome.FAIL}] * 2, {"workload": "model"}, ["never-passed"]),
+        (*[{MIXED: Outcome.FAIL}] * 2, {}, []),
+        (*[dict.fromkeys(CASES, Outcome.FAIL)] * 2, {}, ["never-passed"]),
+        (*[{SMALL: Outcome.FAIL}] * 2, {"ops": ["mm"]}, []),
     ],
 )
 def test_gaps(before: dict[str, Any], after: dict[str, Any], scope: dict[str, Any], expected: list[str]) -> None:
@@ -220,7 +230,7 @@ def test_setup_errors(tmp_path: Path) -> None:
     store(tmp_path, NEW, rows(NEW), 2)
     assert ask(tmp_path).verdict == NO_REGRESSIONS
     store(tmp_path, stack("2.0", chip=""), day=3, setup_error="no wheel", runner="laptop")
-    assert ask(tmp_path).verdict == NO_REGRESSIONS
+    assert gaps(ask(tmp_path)) == ["partly-broken"]
     store(tmp_path, stack("2.0", chip=""), day=4, setup_error="no wheel")
     assert ask(tmp_path).verdict == REGRESSIONS
 
@@ -244,7 +254,40 @@ def test_a_damaged_setup_error_is_a_doubt_too(tmp_path: Path) -> None:
 
 def test_a_damaged_run_does_not_leave_an_older_pass_standing(tmp_path: Path) -> None:
     record(tmp_path, OLD, NEW)
-    store(tmp_path, NEW, rows(NEW, {SMALL: Outcome.FAIL}), 2).write_text("cut")
+    (cut := store(tmp_path, NEW, rows(NEW, {SMALL: Outcome.FAIL}), 2)).write_text("cut")
     assert gaps(ask(tmp_path)) == ["damaged"]
     store(tmp_path, NEW, rows(NEW), 3)
+    assert gaps(ask(tmp_path)) == ["damaged"]
+    cut.unlink()
     assert gaps(ask(tmp_path)) == []
+
+
+def test_a_machines_own_trouble_is_no_regression(tmp_path: Path) -> None:
+    record(tmp_path, OLD)
+    store(tmp_path, stack("2.0", chip=""), setup_error="there is no activation script", setup_fault="machine")
+    assert gaps(ask(tmp_path)) == ["unavailable"]
+    store(tmp_path, NEW, rows(NEW), 2)
+    for each in stack("2.0", chip=""), NEW:
+        store(tmp_path, each, day=3, setup_error="there is no activation script", setup_fault="machine")
+        assert ask(tmp_path).verdict == NO_REGRESSIONS
+
+
+def test_a_card_that_does_not_start_is_not_hidden_by_the_others(tmp_path: Path) -> None:
+    record(tmp_path, OLD)
+    store(tmp_path, NEW, setup_error="the known answers did not come out", cards=["a"])
+    for day in 1, 2:
+        store(tmp_path, NEW, [row._replace(card="b") for row in rows(NEW)], day)
+        assert gaps(ask(tmp_path)) == ["partly-broken"]
+    store(tmp_path, NEW, [row._replace(card="a") for row in rows(NEW)], 3)
+    assert ask(tmp_path).verdict == NO_REGRESSIONS
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_no_build_answers_for_another(named: bool, tmp_path: Path) -> None:
+    record(tmp_path, OLD)
+    store(tmp_path, NEW, rows(NEW), 1, build="aaaa")
+    patched = stack("2.0", build="bbbb")
+    store(tmp_path, patched if named else NEW, rows(NEW, {SMALL: Outcome.FAIL}), 2, build="bbbb")
+    assert gaps(ask(tmp_path)) == ["other-build"]
+    assert ask(tmp_path, new=NEW.id).verdict == NO_REGRESSIONS
+    assert ask(tmp_path, new="torch==2.0,build==bbbb").verdict == REGRESSIONS

@@ -15,6 +15,8 @@ from opfarm.verdict.judge import Verdict
 
 
 class Station:
+    card = "3f9a1c"
+
     def __init__(self, lasts=1000):
         self.lasts, self.closed = lasts, False
 
@@ -51,7 +53,8 @@ def test_each_case_is_taken_once_whoever_asks(count, takers, random):
 @given(st.integers(1, 30), st.lists(st.integers(0, 12), min_size=1, max_size=4))
 def test_a_case_goes_without_a_result_only_when_every_station_is_broken(count, lifetimes):
     breakdowns = []
-    results = [item.result for item in Crew(list(map(Station, lifetimes)), breakdowns.append).work(items(count))]
+    crew = Crew(list(map(Station, lifetimes)), lambda error, card: breakdowns.append(card))
+    results = [item.result for item in crew.work(items(count))]
     assert sorted(result.case for result in results) == list(range(count))
     assert sum(result.outcome is Outcome.PASS for result in results) == min(count, sum(lifetimes))
     assert all(result.is_interrupted for result in results if result.outcome is not Outcome.PASS)

@@ -23,7 +23,7 @@ def machine(opfarm, monkeypatch):
         def execute(self, step, name, options):
             cases = [o.removeprefix("--case=") for o in options if o.startswith("--case=")] or step.cases
             self.calls.append((name, len(cases)))
-            cut = {case: {"outcome": Outcome.NOT_RUN, "detail": "interrupted"} for case in cases[self.room :]}
+            cut = {case: {"outcome": Outcome.NOT_RUN, "reason": "interrupted"} for case in cases[self.room :]}
             results = [result for result in shipped(self.stack, ["silu"], cut) if result.case in cases]
             store(step.folder, self.stack, results, len(self.calls))
             return None if cut else 0

@@ -13,8 +13,8 @@ RESULTS, TASK, CASE = Path("results"), "torch2.13.0-cpu", "silu/odd-tail/float16
 STACK, TODAY = stack("2.13.0"), 9
 
 
-def run(day, outcome="pass", of=STACK, detail="", **header):
-    results = [] if header else shipped(of, ["silu"], {CASE: {"outcome": Outcome(outcome), "detail": detail}})
+def run(day, outcome="pass", of=STACK, reason="", **header):
+    results = [] if header else shipped(of, ["silu"], {CASE: {"outcome": Outcome(outcome), "reason": reason}})
     return store(RESULTS, of, results, day, **header).relative_to(RESULTS).as_posix()
 
 
@@ -43,16 +43,19 @@ def reds(opfarm, monkeypatch):
     [
         (["pass", "pass"], []),
         (["fail"], []),
-        (["fail", "crash"], []),
+        (["fail", "crash"], ["regression"]),
+        (["unsupported", "fail"], ["regression"]),
+        (["fail", "unsupported"], []),
         (["pass", "fail", "fail"], []),
         (["fail", "pass"], []),
-        (["pass", "flaky"], []),
+        (["pass", "flaky"], ["regression"]),
+        (["pass", "flaky", "pass", "flaky"], []),
         (["pass", "fail"], ["regression"]),
         (["pass", "flaky", "fail"], ["regression"]),
         (["pass", "not-run", "fail"], ["regression"]),
     ],
 )
-def test_only_a_confirmed_change_is_red(reds, outcomes, expected):
+def test_a_change_for_the_worse_is_red(reds, outcomes, expected):
     for day, outcome in enumerate(outcomes, TODAY + 1 - len(outcomes)):
         report(day, run(day, outcome))
     assert reds() == expected
@@ -127,7 +130,7 @@ def test_what_counts_as_missing(reds):
     assert reds() == ["missing"]
     report(9)
     assert reds() == ["missing"]
-    report(9, run(9, "not-run", detail="interrupted"))
+    report(9, run(9, "not-run", reason="interrupted"))
     assert reds() == ["missing"]
     report(9, tonight := run(9))
     assert reds() == []

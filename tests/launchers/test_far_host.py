@@ -110,7 +110,7 @@ def test_the_launchers_words_and_the_far_names_are_scrubbed():
     scrub = Scrubber(far, launchers=["", launcher])
     assert scrub(f"{launcher} failed") == "<launcher> failed"
     assert scrub("lihua, gateway, lab-42, night-shift") == ", ".join(["<launcher>"] * 4)
-    assert scrub("node7 at 192.0.2.7: /scratch/l/opfarm/x/k.cc") == "<host> at <host>: <cache>/k.cc"
+    assert scrub("node7 at 192.0.2.7: /scratch/l/opfarm/x/k.cc") == "<host> at <address>: <cache>/k.cc"
     assert scrub("dcu 192 of 22") == "dcu 192 of 22"
 
 

@@ -6,8 +6,8 @@ import pytest
 
 from opfarm.cases.case import cases_of
 from opfarm.cases.catalogue import Catalogue
-from opfarm.cases.fingerprint import fingerprint
 from opfarm.errors import UsageError
+from opfarm.fingerprint.case import fingerprint
 from opfarm.outcome import Outcome
 from opfarm.repro import limits
 from opfarm.repro.script import repro_script
@@ -39,8 +39,8 @@ def farm_verdict(case, variables):
     return judge(Expectation(case, {}), list(map(Returned, variables["got"], dtypes)))
 
 
-def recorded(case, outcome, detail="", error=None, allowance=None):
-    return Result(case.id, fingerprint(case, "torch"), outcome, detail, error, allowance)
+def recorded(case, outcome, **fields):
+    return Result(case.id, fingerprint(case, "torch"), outcome, **fields)
 
 
 def sampled(op, per_mode):
@@ -119,7 +119,7 @@ def test_a_recorded_fault_in_one_element_shows_until_it_is_mended(monkeypatch, s
         verdict = farm_verdict(case, run(repro_script(case, CPU, recorded(case, Outcome.CRASH)))[0])
         if sample == "long-row":
             monkeypatch.setattr(limits, "Expectation", None)  # a large reference is not evaluated again
-        script = repro_script(case, CPU, recorded(case, Outcome.FAIL, verdict.detail, verdict.error, verdict.allowance))
+        script = repro_script(case, CPU, recorded(case, **vars(verdict)))
         assert "[1, 99] is " in run(script)[1]
     assert run(script)[1] is None
 
@@ -133,7 +133,7 @@ def test_an_output_of_the_wrong_shape_stops_the_backward_pass(monkeypatch):
 
 def test_an_overwritten_input_shows(monkeypatch):
     case = CASES["relu/odd-tail/float32/forward"]
-    script = repro_script(case, CPU, recorded(case, Outcome.FAIL, "input x was overwritten"))
+    script = repro_script(case, CPU, recorded(case, Outcome.FAIL, reason="overwritten", tensor="input x"))
     assert run(script)[1] is None
     monkeypatch.setattr(torch, "relu", torch.relu_)
     assert run(script)[1].startswith("input x[")

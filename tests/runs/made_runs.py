@@ -1,5 +1,6 @@
 """Made-up runs for the tests of the record, the check and the site."""
 
+import zlib
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
@@ -19,14 +20,17 @@ def stack(version: str, framework: str = "torch", device: str = "cpu", chip: str
     )
 
 
-def store(folder: Path, of: Stack, results: Iterable[Result] = (), day: int = 1, **header: Any) -> Path:
+def store(folder: Path, of: Stack, results: Iterable[Result] = (), day: int = 1, at: str = "", **header: Any) -> Path:
     rows = list(results)
-    started = f"2026-03-{day:02}T02:00:00.000000Z"
-    fields = {"runner": "lab", "complete": "setup_error" not in header, **header}
+    started = at or f"2026-03-{day:02}T02:00:00.000000Z"
+    cards = sorted({result.card for result in rows} - {""})
+    fields = {"runner": "lab", "complete": "setup_error" not in header, "cards": cards, **header}
     counts = dict(Counter(result.outcome.value for result in rows))
     (folder / of.id).mkdir(parents=True, exist_ok=True)
     run = Run(Header(of, started=started, finished=started, counts=counts, **fields), rows)
-    return write_run(run, folder / of.id / f"{stamp_of(started)}-0000")
+    return write_run(
+        run, folder / of.id / f"{stamp_of(started)}-{zlib.crc32(fields['runner'].encode(errors='replace')):x}"
+    )
 
 
 def shipped(of: Stack, ops: Iterable[str], changed: dict[str, dict[str, Any]] | None = None) -> list[Result]:

@@ -1,4 +1,4 @@
-"""The matrix is the newest evidence for each case, however few runs are read for it."""
+"""The matrix is each case's evidence, however few runs are read for it."""
 
 import random
 from pathlib import Path
@@ -7,9 +7,10 @@ import pytest
 from made_runs import stack, store
 
 from opfarm.outcome import Outcome
-from opfarm.runs import matrix
+from opfarm.runs.listing import Listing, Stored
 from opfarm.runs.matrix import Archive, load_matrix
 from opfarm.runs.run import Result
+from opfarm.runs.suite import shipped_suite
 
 TORCH = stack("2.1.2", numpy="1.26.4")
 
@@ -18,20 +19,10 @@ def row(name: object, outcome: Outcome = Outcome.PASS, detail: str = "") -> Resu
     return Result(f"own/{name}/float32/forward", "f", outcome, detail)
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_it_equals_reading_every_run(seed: int, tmp_path: Path) -> None:
-    rng, expected = random.Random(seed), {}
-    for version in "12":
-        cells: dict[str, Result] = {}
-        for day in range(1, 8):
-            outcomes = [Outcome.PASS, Outcome.FAIL, Outcome.NOT_RUN]
-            rows = [row(n, rng.choice(outcomes), str(day)) for n in rng.sample(range(3), rng.randint(1, 3))]
-            store(tmp_path, stack(version), rows, day)
-            for result in rows:
-                if result.outcome is not Outcome.NOT_RUN or cells.get(result.case, result).outcome is Outcome.NOT_RUN:
-                    cells[result.case] = result
-        expected[version] = cells
-    assert {column.stack.framework_version: column.cells for column in load_matrix(tmp_path).columns} == expected
+def dropping_old(folder: Path) -> Archive:
+    archive = Archive(Listing(folder), shipped_suite())
+    archive.is_dropped = lambda case: "/old/" in case
+    return archive
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -40,22 +31,22 @@ def test_some_ops_have_the_cells_that_they_have_in_the_whole(seed: int, tmp_path
     for day in range(1, 8):
         chosen = rng.sample(cases, rng.randint(1, 3))
         store(tmp_path, TORCH, [Result(c, "f", rng.choice([Outcome.PASS, Outcome.NOT_RUN])) for c in chosen], day)
-    whole, part = (Archive(tmp_path, lambda case: "/old/" in case).column(TORCH, ops) for ops in ([], ["a"]))
+    whole, part = (dropping_old(tmp_path).column(TORCH, ops) for ops in ([], ["a"]))
     assert part.cells == {case: result for case, result in whole.cells.items() if result.op == "a"}
     assert part.dates.items() <= whole.dates.items()
 
 
 def test_repeated_nights_are_not_read(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
-    paths = [store(tmp_path, TORCH, [row("a")], day) for day in range(1, 6)]
-    read, seen = matrix.read_columns, set()
-    monkeypatch.setattr(matrix, "read_columns", lambda path, by: seen.add(path) or read(path, by))  # type: ignore[func-returns-value]
+    paths = [store(tmp_path, TORCH, [row("a")], day) for day in range(1, 10)]
+    table, seen = Stored.table, set()
+    monkeypatch.setattr(Stored, "table", lambda run: seen.add(run.path) or table(run))
     load_matrix(tmp_path)
-    assert seen == {paths[-1]}
+    assert seen == set(paths[-4:])
 
 
-def test_a_retired_case_goes_when_its_run_is_repeated(tmp_path: Path) -> None:
+def test_a_dropped_case_goes_when_its_run_is_repeated(tmp_path: Path) -> None:
     def cases() -> set[str]:
-        return {case.split("/")[1] for case in Archive(tmp_path, lambda case: "/old/" in case).column(TORCH).cells}
+        return {case.split("/")[1] for case in dropping_old(tmp_path).column(TORCH).cells}
 
     store(tmp_path, TORCH, [row("a"), row("b"), row("old")])
     store(tmp_path, TORCH, [row("a")], 2)
@@ -72,7 +63,8 @@ def test_damaged_and_misplaced_runs_are_named(tmp_path: Path) -> None:
     moved = other.replace(cut.with_name(other.name))
     found = load_matrix(tmp_path)
     assert {error.path for error in found.damaged} == {cut, moved}
-    assert [(list(c.cells.values()), c.doubts) for c in found.columns] == [([row("a")], [moved.name, cut.name])]
+    doubts = [f"{TORCH.id}/{path.name}" for path in (cut, moved)]
+    assert [(list(c.cells.values()), c.doubts) for c in found.columns] == [([row("a")], doubts)]
 
 
 def test_a_setup_error_goes_once_the_stack_is_mended(tmp_path: Path) -> None:

@@ -14,15 +14,20 @@ from made_runs import stack, store
 from opfarm.outcome import Outcome
 from opfarm.runs import runfile
 from opfarm.runs.journal import Journal, read_journal, seal_abandoned
-from opfarm.runs.run import Header, Result, now
-from opfarm.runs.runfile import ColumnReader, DamagedRun, read_run
+from opfarm.runs.run import COLUMNS, Header, Result, now
+from opfarm.runs.runfile import DamagedRun, open_run, read_run
 
 TORCH = stack("2.1.2")
 ROWS = [Result(f"op/s{n}/float32/forward", "f", Outcome.PASS, "", n / 7, 1.0) for n in range(5)]
 numbers = st.none() | st.floats(0, 1e300)
 texts = st.text(max_size=12)
 cases = st.integers(0, 99).map("op/s{}/float16/forward".format)
-results = st.builds(Result, cases, texts, st.sampled_from(Outcome), texts, numbers, numbers, texts)
+places = st.none() | st.tuples(st.integers(0, 9))
+values = numbers | st.sampled_from(["nan", "-inf"])
+results = st.tuples(
+    *(cases, texts, st.sampled_from(Outcome), texts, numbers, numbers, texts, st.none(), texts),
+    *(st.sampled_from(["", "values"]), st.sampled_from(["", "crash"]), texts, places, values, values),
+).map(lambda fields: Result(*fields))
 
 
 @settings(max_examples=20)
@@ -34,25 +39,25 @@ def test_round_trip(rows: list[Result], tmp_path_factory: pytest.TempPathFactory
 
 def test_standard_tools_read_it(tmp_path: Path) -> None:
     head, _, body = store(tmp_path, TORCH, ROWS).read_bytes().partition(b"\n")
-    assert json.loads(head)["format"] == 1
-    assert [next(iter(json.loads(line))) for line in lzma.decompress(body).splitlines()] == list(Result._fields)
+    assert json.loads(head)["format"] == 2
+    assert [next(iter(json.loads(line))) for line in lzma.decompress(body).splitlines()] == list(COLUMNS)
 
 
 def test_no_cut_or_flipped_body_is_read_as_other_results(tmp_path: Path) -> None:
     path = store(tmp_path, TORCH, ROWS)
-    data, reader, rng = path.read_bytes(), ColumnReader(), random.Random(0)
-    reader.read(path)
+    data, rng = path.read_bytes(), random.Random(0)
+    read_run(path)
     for at in rng.sample(range(data.index(b"\n") + 1, len(data)), 60):
         for damaged in data[:at], data[:at] + bytes([data[at] ^ 4]) + data[at + 1 :]:
             path.write_bytes(damaged)
             with pytest.raises(DamagedRun, match=path.name):
-                reader.read(path)
+                read_run(path)
 
 
 @pytest.mark.parametrize(
     ("fields", "message"),
     [
-        ({"format": 2}, "upgrade opfarm"),
+        ({"format": 3}, "upgrade opfarm"),
         ({"started": "yesterday"}, "yesterday"),
         ({"runner": 7}, "wrong kind"),
         ({"counts": {"pass": 4}}, "counts other results"),
@@ -77,10 +82,43 @@ def test_oversized_run_is_refused(tmp_path: Path, monkeypatch: pytest.MonkeyPatc
 
 
 def test_unchanged_columns_keep_their_bytes(tmp_path: Path) -> None:
-    reader = ColumnReader()
-    _, first = reader.read(store(tmp_path, TORCH, ROWS))
-    _, second = reader.read(store(tmp_path, TORCH, [ROWS[0]._replace(error=0.5), *ROWS[1:]], day=2))
-    assert [name for name, a, b in zip(Result._fields, first, second, strict=True) if a is not b] == ["error"]
+    _, first = open_run(store(tmp_path, TORCH, ROWS))
+    _, second = open_run(store(tmp_path, TORCH, [ROWS[0]._replace(error=0.5), *ROWS[1:]], day=2))
+    assert [name for name in COLUMNS if first[name] is not second[name]] == ["error"]
+
+
+def repacked(path: Path, change: Any) -> Path:
+    head, _, body = path.read_bytes().partition(b"\n")
+    header, columns = json.loads(head), [json.loads(line) for line in lzma.decompress(body).splitlines()]
+    columns = change(header, columns)
+    path.write_bytes(
+        json.dumps(header).encode() + b"\n" + b"".join(lzma.compress(f"{json.dumps(c)}\n".encode()) for c in columns)
+    )
+    return path
+
+
+def test_a_later_release_may_add_and_reorder_fields(tmp_path: Path) -> None:
+    def grow(header: dict[str, Any], columns: list[Any]) -> list[Any]:
+        header.update(weather="fine", columns=["seconds", *header["columns"]])
+        return [*reversed(columns[2:]), {"seconds": [[0.5]] * len(ROWS)}, *columns[:2]]
+
+    assert read_run(repacked(store(tmp_path, TORCH, ROWS), grow)).results == ROWS
+
+
+def test_a_column_is_missed_only_if_the_run_had_it(tmp_path: Path) -> None:
+    path = repacked(store(tmp_path, TORCH, ROWS), lambda header, columns: columns[:-1])
+    with pytest.raises(DamagedRun, match="cut short"):
+        read_run(path)
+    assert read_run(repacked(path, lambda header, columns: header["columns"].pop() and columns)).results == ROWS
+
+
+def test_what_is_wrong_and_where_are_fields(tmp_path: Path) -> None:
+    fields = {"reason": "values", "tensor": "output", "position": (2, 0), "expected": "nan", "actual": 1 << 60}
+    wrong = ROWS[0]._replace(outcome=Outcome.FAIL, card="3f9a1c", **fields)
+    journal = Journal(tmp_path, Header(TORCH, "lab", now()), [wrong.case])
+    journal.add(wrong)
+    run = read_run(journal.seal()[0])
+    assert (run.results, run.header.cards) == ([wrong], ["3f9a1c"])
 
 
 def test_a_journal_cut_anywhere_keeps_its_whole_lines(tmp_path: Path) -> None:

@@ -8,10 +8,11 @@ from hypothesis import strategies as st
 from made_runs import store
 from test_run_file import ROWS, TORCH, results, texts
 
+from opfarm.runs.fields import header_line, parse_header
 from opfarm.runs.journal import Journal, read_journal
 from opfarm.runs.matrix import load_matrix
 from opfarm.runs.run import Header, now
-from opfarm.runs.runfile import DamagedRun, header_line, parse_header, read_run
+from opfarm.runs.runfile import DamagedRun, read_run
 from opfarm.runs.table import json_lines, legend
 from opfarm.stacks.stack import Stack
 
@@ -26,7 +27,7 @@ FIELDS = [(name,) for name in vars(Header(TORCH, "", ""))] + [("stack", name) fo
 def test_a_header_is_one_line_that_keeps_the_stacks_id(stack, runner, setup_error):
     header = Header(stack, runner, now(), setup_error=setup_error)
     (line,) = header_line(header).splitlines()
-    assert parse_header(line) == header and parse_header(line).stack.id == stack.id
+    assert parse_header(line)[0] == header and parse_header(line)[0].stack.id == stack.id
     assert stack.id.isascii() and "/" not in stack.id
 
 

@@ -7,10 +7,10 @@ import pytest
 from made_runs import stack
 
 from opfarm.cases.catalogue import Catalogue
-from opfarm.cases.fingerprint import fingerprint
 from opfarm.cases.selection import Selection
 from opfarm.cases.workload import Call, load_workload, workload_text
 from opfarm.compare.scope import scope_of
+from opfarm.fingerprint.case import fingerprint
 from opfarm.runs import suite
 from opfarm.stacks.stack import Stack
 from opfarm.supervisor.examiner import binding_module

@@ -18,11 +18,11 @@ WRONG = next(result.case for result in shipped(NEW, ["silu"]) if result.case.end
 
 
 def make_results(folder: Path) -> Path:
-    wrong = {"outcome": Outcome.FAIL, "detail": MARKUP, "log": MARKUP, "error": 0.5, "allowance": 0.01}
+    wrong = {"outcome": Outcome.FAIL, "detail": MARKUP, "log": f"Error: {MARKUP}", "error": 0.5, "allowance": 0.01}
     store(folder, OLD, shipped(OLD, OPS))
     store(folder, NEW, shipped(NEW, OPS), 2).write_text("cut")
     store(folder, NEW, shipped(NEW, OPS), 3)
     store(folder, NEW, shipped(NEW, OPS, {WRONG: wrong}), 4)
     store(folder, CARD, shipped(CARD, ["abs"]), runner=MARKUP)
-    store(folder, BROKEN, setup_error=f"libhccl.so is missing {MARKUP}", setup_log=MARKUP)
+    store(folder, BROKEN, setup_error=f"libhccl.so is missing {MARKUP}", setup_log=f"Error: {MARKUP}")
     return folder

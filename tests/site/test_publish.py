@@ -20,6 +20,7 @@ from opfarm.compare import rule
 from opfarm.compare.report import SENTENCES
 from opfarm.errors import UsageError
 from opfarm.outcome import Outcome
+from opfarm.runs.listing import Listing
 from opfarm.runs.run import Result
 from opfarm.site.build import ASSETS
 from opfarm.site.folder import MANIFEST, replace_site
@@ -94,7 +95,7 @@ def test_history_equals_reading_every_row(seed: int, tmp_path: Path) -> None:
         for row in rows:
             if expected.setdefault(row.case, [])[-1:] != [row.outcome]:
                 expected[row.case].append(row.outcome)
-    points = history_of(tmp_path, OLD.id).points
+    points = history_of(Listing(tmp_path).runs).points
     assert {case: [point.outcome for point in found] for case, found in points.items()} == expected
 
 

@@ -7,10 +7,9 @@ import pytest
 
 from opfarm.cases.case import cases_of
 from opfarm.cases.catalogue import Catalogue
-from opfarm.cases.fingerprint import fingerprint
 from opfarm.cases.selection import Selection
 from opfarm.errors import UsageError
-from opfarm.reference.rounding import RULE_VERSION
+from opfarm.fingerprint.case import fingerprint
 from opfarm.suite import Sample
 
 SOURCE = """
@@ -85,10 +84,10 @@ def test_a_mistake_in_an_op_file_is_named(load, old, new, message):
 
 
 def test_inputs_are_the_same_on_every_machine():
-    """If this changes, stored outcomes no longer describe today's cases: raise RULE_VERSION."""
+    """If this changes, stored outcomes no longer describe today's cases."""
     ids = ["conv2d/odd-tail/bfloat16/forward", "argsort/odd-tail/float16/forward", "scatter/odd-tail/float32/backward"]
     drawn = [x.values.tobytes() for case in Selection(cases=ids).of(Catalogue()) for x in case.draw().values()]
-    assert (RULE_VERSION, hashlib.sha256(b"".join(drawn)).hexdigest()[:12]) == (1, "99b09a66b28c")
+    assert hashlib.sha256(b"".join(drawn)).hexdigest()[:12] == "99b09a66b28c"
 
 
 def test_tiers_nest_and_a_workload_reaches_whole_shapes():

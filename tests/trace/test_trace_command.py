@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from opfarm.cases.catalogue import Catalogue
-from opfarm.cases.workload import load_workload
+from opfarm.cases.workload import load_workload, workload_text
 from opfarm.commands import main
 
 PROGRAM = """
@@ -42,7 +42,7 @@ def test_threads_children_and_an_abrupt_exit(capfd):
     workload = load_workload("workload.json", Catalogue())
     modes = {(case.op.name, case.mode) for case in workload.cases}
     assert {("tanh", "backward"), ("cos", "forward"), ("erf", "forward"), ("floor", "forward")} <= modes
-    assert workload.uncovered == ["lgamma"]
+    assert workload.uncovered == ["all that the traced program did not reach (it ended with status 3)", "lgamma"]
 
 
 @pytest.mark.slow
@@ -64,10 +64,10 @@ def test_the_programs_own_sitecustomize_and_path_survive(capfd, monkeypatch, tmp
     ("program", "status"), [("pass", 2), ("exit(7)", 7), ("import os; os.kill(os.getpid(), 9)", 137)]
 )
 def test_a_program_that_calls_no_op_leaves_the_file_alone(capfd, program, status):
-    Path("workload.json").write_text("earlier")
+    Path("workload.json").write_text(earlier := workload_text([], ["fft"]))
     assert main(["trace", "--", sys.executable, "-c", program]) == status
     assert "called no op" in capfd.readouterr().err
-    assert Path("workload.json").read_text() == "earlier"
+    assert Path("workload.json").read_text() == earlier
 
 
 @pytest.mark.parametrize(
@@ -81,3 +81,19 @@ def test_a_program_that_calls_no_op_leaves_the_file_alone(capfd, program, status
 def test_a_usage_error_names_its_cause(capfd, arguments, cause):
     assert main(["trace", *arguments]) == 2
     assert cause in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("text", ["notes", '{"calls": []}', workload_text([], ["fft"]).replace("fft", "mine")])
+def test_a_file_that_it_did_not_write_is_kept(capfd, text):
+    Path("workload.json").write_text(text)
+    assert main(["trace", "--", "touch", "ran"]) == 2
+    assert "so it is kept" in capfd.readouterr().err
+    assert (Path("workload.json").read_text(), Path("ran").exists()) == (text, False)
+
+
+@pytest.mark.slow
+def test_so_is_one_that_the_program_writes():
+    program = "import torch; torch.ones(1).cos(); open('workload.json', 'w').write('mine')"
+    assert main(["trace", "--", sys.executable, "-c", program]) == 0
+    assert Path("workload.json").read_text() == "mine"
+    assert load_workload(str(next(Path().glob("workload-*.json"))), Catalogue()).cases

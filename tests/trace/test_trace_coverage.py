@@ -5,8 +5,8 @@ import pytest
 
 from opfarm.cases.case import cases_of
 from opfarm.cases.catalogue import Catalogue
-from opfarm.cases.fingerprint import fingerprint
 from opfarm.cases.workload import Call
+from opfarm.fingerprint.case import fingerprint
 from opfarm.outcome import Outcome
 from opfarm.repro.script import repro_script
 from opfarm.runs.run import Result

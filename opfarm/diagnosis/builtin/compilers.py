@@ -59,6 +59,7 @@ SIGNATURES = [
         "Failed to find C compiler",
         "Ninja is required to load",
         advice="Install a C++ compiler, ninja and this Python's development headers.",
+        is_machines=True,
     ),
     Signature(
         Outcome.COMPILE_ERROR,

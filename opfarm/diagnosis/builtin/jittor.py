@@ -73,6 +73,7 @@ SIGNATURES = [
         "MD5 mismatch between the server and the downloaded file",
         "Download File failed",
         advice="One of Jittor's own downloads failed. Switch it off (use_mkl=0, use_cutt=0, use_cutlass=0), or retry.",
+        is_machines=True,
     ),
     Signature(
         Outcome.SETUP_ERROR,
@@ -86,6 +87,7 @@ SIGNATURES = [
         "Not supported python version",
         "No device found, please unset",
         advice="Jittor misses a file or a tool that it builds with. Install it, then clear Jittor's cache.",
+        is_machines=True,
     ),
     Signature(
         Outcome.SETUP_ERROR,

@@ -11,6 +11,7 @@ SIGNATURES = [
         advice="A disk is full; no kernel is at fault. Free the cache folder, the temporary folder or /dev/shm.",
         rank=Rank.ROOT,
         poisons=True,
+        is_machines=True,
     ),
     Signature(
         Outcome.SETUP_ERROR,
@@ -18,6 +19,7 @@ SIGNATURES = [
         ": invalid ELF header",
         advice="A shared library is damaged, as after an interrupted build. Clear the kernel cache, or reinstall.",
         poisons=True,
+        is_machines=True,
     ),
     Signature(
         Outcome.SETUP_ERROR,
@@ -27,6 +29,7 @@ SIGNATURES = [
         r"Error loading \"[^\n]{1,300}\.dll",
         "cannot allocate memory in static TLS block",
         advice="A shared library did not load. Install it, or run the toolkit's activation script in this shell.",
+        is_machines=True,
     ),
     Signature(
         Outcome.SETUP_ERROR,

@@ -130,7 +130,7 @@ async function cellContent(matrix, op, id, filter) {
   const item = (n) => {
     const caseId = matrix.cases[n];
     return h("li", caseLink(caseId, stack, caseId.slice(op.length + 1)), outcome(stateOf(column[n])),
-      isOutdated(column[n]) && h("span.pill.quiet", t("outdated")), h("div.detail", cells[caseId][number].detail));
+      h("div.detail", cells[caseId][number].detail));
   };
   return [
     h("h2.mono", op), h("p.muted", `${stackName(stack)} · ${hardware(stack)}`),

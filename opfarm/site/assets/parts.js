@@ -7,7 +7,7 @@ const LOOKS = {
   fail: ["✕", "wrong"], crash: ["!", "broken"], timeout: ["T", "broken"], "compile-error": ["C", "broken"],
   error: ["E", "broken"], oom: ["M", "shaky"], flaky: ["~", "shaky"], fallback: ["↓", "shaky"],
   unsupported: ["U", "absent"], "dtype-mismatch": ["≠", "absent"], "setup-error": ["!", "broken"],
-  "not-run": ["?", "quiet"], compiled: ["○", "built"], pass: ["✓", "good"],
+  outdated: ["?", "quiet"], "not-run": ["?", "quiet"], compiled: ["○", "built"], pass: ["✓", "good"],
   "fair-mismatch": ["=", "quiet"], "no-binding": ["·", "quiet"],
 };
 const VERDICTS = { "no-regressions": ["✓", "good"], regressions: ["✕", "wrong"], "not-enough-evidence": ["?", "shaky"] };

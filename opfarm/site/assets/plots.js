@@ -33,7 +33,7 @@ function plot(title, points, labels, stepped) {
 }
 
 function versionPlot(cells, letters, number) {
-  const ran = site.stacks[number].lineage.filter((other) => cells[other] && !["not-run", "no-binding"].includes(stateOf(letters[other])));
+  const ran = site.stacks[number].lineage.filter((other) => cells[other] && !["not-run", "no-binding", "outdated"].includes(stateOf(letters[other])));
   const points = ran.map((other, place) => ({
     x: ran.length > 1 ? place / (ran.length - 1) : 0.5,
     state: stateOf(letters[other]),

@@ -54,7 +54,7 @@ def _load(name: str, path: Path) -> "list[Op]":
 
     try:
         module = importlib.import_module(name)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         frames = [
             frame for frame in traceback.extract_tb(error.__traceback__) if Path(frame.filename).parent == path.parent
         ]

@@ -55,15 +55,23 @@ def _is_worse(was: Result, now: Result) -> bool:
     known = _failures(was)
     if not all(any(_excuses(old, new) for old in known) for new in _failures(now)):
         return True
-    return bool((_working(was) - _working(now)) & {side.source for side in now.sides})  # one more card has failed
+    before, after = _cards(was), _cards(now)
+    if any(old.works and not after.get(card, old).works for card, old in before.items()):
+        return True
+    return was.ever_works and _never_working(after) > _never_working(before)
 
 
 def _failures(result: Result) -> list[Result]:
     return [each.as_failed for each in [side.result for side in result.sides] or [result] if not each.works]
 
 
-def _working(result: Result) -> set[tuple[str, str]]:
-    return {side.source for side in result.sides if side.result.works}
+def _cards(result: Result) -> dict[tuple[str, str], Result]:
+    """The newest result of each."""
+    return {side.source: side.result for side in reversed(result.sides)}
+
+
+def _never_working(cards: dict[tuple[str, str], Result]) -> int:
+    return sum(not result.ever_works for result in cards.values())
 
 
 def _excuses(old: Result, new: Result) -> bool:

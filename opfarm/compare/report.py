@@ -82,8 +82,9 @@ class Report:
         return NOT_ENOUGH if self.gaps or not self.compared else NO_REGRESSIONS
 
     def rewritten(self, rewrite: Callable[[str], str]) -> "Report":
-        """With every cause passed through `rewrite`."""
-        changed: dict[str, Any] = {}
+        """With every cause and every path passed through `rewrite`."""
+        paths = {part: tuple(map(rewrite, pair)) for part, pair in self.differences.items() if "/" in "".join(pair)}
+        changed: dict[str, Any] = {"differences": self.differences | paths}
         for name in ("regressions", "fixes", "remaining"):
             changed[name] = [group._replace(cause=rewrite(group.cause)) for group in getattr(self, name)]
         for name in ("breakages", "gaps", "notes"):

@@ -47,14 +47,20 @@ def meaning_of_code(function: Callable[..., Any]) -> Meaning:
     return Meaning(repr(described), frozenset(reader.words))
 
 
+def nodes_of(function: Callable[..., Any]) -> list[ast.AST]:
+    """Its `def` or `lambda`. Lambdas with the same parameters on one line cannot be told apart."""
+    code = function.__code__
+    return _functions_in(code.co_filename)[code.co_firstlineno, code.co_name, code.co_varnames[: code.co_argcount]]
+
+
 @cache
-def functions_in(filename: str) -> dict[tuple[int, tuple[str, ...]], list[ast.AST]]:
-    """A file's functions, by first line and parameter names."""
-    found: dict[tuple[int, tuple[str, ...]], list[ast.AST]] = defaultdict(list)
+def _functions_in(filename: str) -> dict[tuple[int, str, tuple[str, ...]], list[ast.AST]]:
+    found: dict[tuple[int, str, tuple[str, ...]], list[ast.AST]] = defaultdict(list)
     for node in ast.walk(ast.parse("".join(linecache.getlines(filename)))):
         if isinstance(node, ast.FunctionDef | ast.Lambda):
             first_line = min(part.lineno for part in [node, *getattr(node, "decorator_list", [])])
-            found[first_line, tuple(arg.arg for arg in [*node.args.posonlyargs, *node.args.args])].append(node)
+            parameters = tuple(arg.arg for arg in [*node.args.posonlyargs, *node.args.args])
+            found[first_line, getattr(node, "name", "<lambda>"), parameters].append(node)
     return found
 
 
@@ -123,8 +129,7 @@ class _Reader:
         code = function.__code__
         cells = (cell.cell_contents for cell in function.__closure__ or ())
         outside = ChainMap(dict(zip(code.co_freevars, cells, strict=True)), function.__globals__)
-        nodes = functions_in(code.co_filename)[code.co_firstlineno, code.co_varnames[: code.co_argcount]]
-        trees = [_Body(self, outside).outermost(node) for node in nodes] or [code.co_code, code.co_names]
+        trees = [_Body(self, outside).outermost(node) for node in nodes_of(function)] or [code.co_code, code.co_names]
         return trees, defaults and self.value((function.__defaults__, [*(function.__kwdefaults__ or {}).values()]))
 
 

@@ -7,6 +7,7 @@ import hashlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache
+from itertools import product
 from math import inf, nan
 from typing import Any, NamedTuple
 
@@ -25,10 +26,10 @@ from opfarm.worker.layouts import laid_out
 
 Step = Callable[[Array, Array], Array]
 
-_X = normal(3, 11).plant((0, 0), 0).plant((0, slice(1, 3)), 5).plant((1, 1), 3e-7).plant((2, 2), 3e-39)
+_X = normal(3, 11).plant((0, slice(5)), (0, 5, 5, -5, -5)).plant((1, 1), 3e-7).plant((2, 2), 3e-39)  # ties, and tiny
 _Y = normal(3, 11).plant((0, 1), 5)  # a tie
 _PLACES = np.arange(33).reshape(3, 11) % 3
-_LONG = 70_000  # terms, past which no order of summation excuses more
+_LONG = 2_000, 70_000  # terms: enough to drift, and so many that no order of summation excuses more
 _BITS = 16  # of each number that count, so that NumPy's last bits do not
 
 
@@ -62,7 +63,7 @@ STEPS: dict[str, Step] = {
     "searchsorted": lambda x, y: np.searchsorted(np.sort(x[0]), y),
     "sliding_window_view": _of_x(sliding_window_view, (2, 2)),
     "stack": lambda x, y: np.stack([x, y], 1),
-    "sum": lambda x, y: np.concatenate([x.sum(1), np.broadcast_to(y[0, 0], (1, _LONG)).sum(1)]),
+    "sum": lambda x, y: np.concatenate([x.sum(1), *(np.broadcast_to(y[0, 0], (1, n)).sum(1) for n in _LONG)]),
     "swapaxes": _of_x(np.swapaxes, 0, 1),
     "take": _of_x(np.take, _PLACES),
     "take_along_axis": _of_x(np.take_along_axis, _PLACES, 1),
@@ -105,9 +106,11 @@ def allowances(steps: frozenset[str], dtype: str, products: str | None, backward
     """The values and allowances that these steps give in a float dtype."""
     if not backward and not any(_probe(step, dtype, products, "exact").rounds for step in steps):
         return digest([_probe(step, dtype, products, "exact") for step in sorted(steps)])
-    kinds = "exact", "backward" if backward else "inexact"
+    steps |= {"multiply"}  # it shows the rounding of tiny results
     steps |= {"sum", "add", "scatter_sum"} if backward else set()  # gradients meet where an element was used twice
-    return digest(_median(), [_probe(step, dtype, products, kind) for step in sorted(steps) for kind in kinds])
+    kinds = "exact", "backward" if backward else "inexact"
+    dtypes = dtype, "float32"  # a half dtype's own rounding would hide a change in what it shares with float32
+    return digest(_median(), [_probe(s, d, products, kind) for s, d, kind in product(sorted(steps), dtypes, kinds)])
 
 
 @cache

@@ -133,21 +133,27 @@ class _Night:
         known, arrived = _runs(self.earlier, task.name), _runs(self.arrived, task.name)
         so_far = self.farm.working(known | arrived)
         for tonight in (layer() for layer in self.farm.layers(arrived - known)):
-            yield from self._compared(tonight, so_far.column(tonight.stack), self._baseline(task, tonight.stack))
+            yield from self._compared(task, tonight, so_far.column(tonight.stack))
 
-    def _compared(self, tonight: Column, now: Column, baseline: list[_Layer]) -> _Found:
+    def _compared(self, task: Task, tonight: Column, now: Column) -> _Found:
         """`now` is all the evidence of the stack that ran, in which tonight's passes erase no failure."""
+        baseline = self._baseline(task, now.stack)
         before = baseline[0]().newest if baseline else now.newest
         step = ", ".join(f"{part} {was} → {to}" for part, (was, to) in differences(before, now.newest).items())
         after, scrub = f" (after {self.farm.scrub(step)})" * bool(step), self.farm.scrub
         yield from ((REGRESSION, breakage.text + after) for breakage in looser_precision(before.stack, now.stack))
         regressions, first, doubts = [], [], set[str]()
-        for case, result in sorted(now.cells.items()):
-            if result.works or result.outcome is Outcome.NOT_RUN or case not in tonight.cells:
-                continue
+        troubled = {case: r for case, r in now.cells.items() if not r.works and case in tonight.cells}
+        troubled = {case: result for case, result in troubled.items() if result.outcome is not Outcome.NOT_RUN}
+        for case, result in sorted(troubled.items()):
             if (verdict := change(was := _known(case, baseline, doubts), result)) is Change.REGRESSION and was:
                 regressions.append((was, result, scrub(cause_of(was, result))))
             first += [case] * (verdict is Change.NEW)
+        if troubled:  # a run with no readable header is in no layer
+            needed = _all_runs(self.earlier) if first else _runs(self.earlier, task.name)
+            doubts.update(
+                name for name in needed - self.farm.runs.keys() if self.farm.results / name in self.farm.archive.damaged
+            )
         for group in grouped(regressions):
             yield REGRESSION, f"{group.before} → {group.after}{after} in {some(group.cases, 3)}: {group.cause}"
         if first:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from opfarm.fingerprint.code import functions_in
+from opfarm.fingerprint.code import nodes_of
 from opfarm.suite.op import Op
 
 
@@ -40,8 +40,7 @@ def literal(value: object) -> str:
 
 def syntax_of(function: Callable[..., Any]) -> Any:
     """A copy of the function's `def` or `lambda`."""
-    code = function.__code__
-    nodes = functions_in(code.co_filename).get((code.co_firstlineno, code.co_varnames[: code.co_argcount]), [])
+    code, nodes = function.__code__, nodes_of(function)
     if len(nodes) != 1:
         raise Unquotable(f"the function at {code.co_filename}:{code.co_firstlineno} needs a line of its own")
     return pickle.loads(_pickled(nodes[0]))  # several times faster than deepcopy

@@ -33,23 +33,23 @@ def is_earlier_night(started: str, than: str) -> bool:
 
 def merged(sides: Sequence[Side]) -> Result:
     """One result for a case's standing results under one definition. It is `flaky` while they disagree."""
-    sides = sorted(sides, key=_recency, reverse=True)
-    failures: dict[object, Side] = {}
+    kinds: dict[object, Side] = {}  # in the order of their newest, each by its most wrong
     latest: dict[tuple[str, str], Side] = {}
-    for side in sides:
+    for side in sorted(sides, key=_recency, reverse=True):
         result = side.result
         if result.card or not any(runner == side.runner for runner, _ in latest):  # format 1 names no card
             latest.setdefault(side.source, side)
-        kind = side.source, result.outcome, result.failure, result.reason
-        if not result.works and (kind not in failures or result.excess > failures[kind].result.excess):
-            failures[kind] = side
-    standing = [*failures.values(), *(side for side in latest.values() if side.result.works)]
+        if not result.works or latest.get(side.source) is side:  # a later result replaces a pass
+            kind = side.source, result.outcome, result.failure, result.reason
+            kinds[kind] = side if kind not in kinds or result.excess > kinds[kind].result.excess else kinds[kind]
+    standing = list(kinds.values())
+    failures = [side.result.as_failed for side in standing if not side.result.works]
     if len(standing) == 1 or not failures:
         return standing[0].result
-    worst = min((side.result.as_failed for side in failures.values()), key=_severity)._replace(sides=tuple(standing))
+    worst = min(failures, key=_severity)._replace(sides=tuple(standing))
     if not any(side.result.ever_works for side in latest.values()):
         return worst
-    told = ", ".join(f"{side.result.outcome} on {_place(side)} ({side.started[:10]})" for side in standing)
+    told = ", ".join(f"{side.result.outcome} on {_place(side)} ({side.started[:10]})" for side in standing[::-1])
     return worst._replace(outcome=Outcome.FLAKY, failure=worst.outcome.value, detail=f"{told}: {worst.detail}")
 
 

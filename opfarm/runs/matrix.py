@@ -107,7 +107,12 @@ class Archive:
         """A stack that did not start is only partly observed, so its repair shows up under another id."""
         alike = (runs for runs in self.runs.values() if could_be(old.stack, runs[0].header.stack))
         later = (run.header for runs in alike for run in runs if run.header.recency > old.started)
-        return any(n.runner == old.runner and not n.setup_error and set(n.cards) >= set(old.cards) for n in later)
+        return any(_is_in_place_of(new, old) for new in later if not new.setup_error)
+
+
+def _is_in_place_of(new: Header, old: Header) -> bool:
+    is_other_entry = new.entries and old.entries and set(new.entries).isdisjoint(old.entries)
+    return new.runner == old.runner and set(new.cards) >= set(old.cards) and not is_other_entry
 
 
 def _standing(header: Header) -> tuple[str, bool, bool, str]:

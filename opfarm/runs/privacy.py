@@ -4,6 +4,7 @@ import os
 import pwd
 import re
 import socket
+import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
@@ -139,9 +140,13 @@ class Scrubber:
         return replace(header, stack=self.stack(header.stack), setup_error=cause, setup_log=self._log(header.setup_log))
 
     def stack(self, stack: Stack) -> Stack:
-        """Build flags are recorded as versions, and their paths can hold names."""
-        versions = {part: self(version) if "/" in version else version for part, version in stack.versions.items()}
+        versions = {part: self._flags(version) for part, version in stack.versions.items()}
         return stack if versions == stack.versions else replace(stack, versions=versions)
+
+    def _flags(self, version: str) -> str:
+        """Build flags are recorded as versions. A digest keeps apart those that are cleaned to the same text."""
+        cleaned = self(version) if re.search("[/=@]", version) else version
+        return version if cleaned == version else f"{cleaned} #{zlib.crc32(version.encode(errors='replace')) >> 8:06x}"
 
     def _log(self, log: str) -> str:
         lines = (self(line) for line in clean(log).split("\n") if line.startswith("  File") or _NEEDED.match(line))

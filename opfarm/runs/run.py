@@ -31,7 +31,7 @@ class Result(NamedTuple):
     position: tuple[int, ...] | None = None  # of its worst element
     expected: float | str | None = None  # there; "nan", "inf" and "-inf" are text
     actual: float | str | None = None
-    sides: "tuple[Side, ...]" = ()  # never in a run: the results that the matrix has merged into this one
+    sides: "tuple[Side, ...]" = ()  # never in a run: the results merged into this one, newest first
 
     @property
     def op(self) -> str:

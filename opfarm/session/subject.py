@@ -4,14 +4,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 
-from opfarm.errors import UsageError
 from opfarm.launch.link import reach
 from opfarm.stacks.build import Build, build_of
 from opfarm.stacks.declared import Declared
 from opfarm.stacks.device import Card, Probe, device_kinds
 from opfarm.stacks.environment import python_of
 from opfarm.stacks.host import Host
-from opfarm.stacks.python import Interpreter, inspect_python
+from opfarm.stacks.python import Interpreter, NoPython, inspect_python
 from opfarm.stacks.stack import Stack, Target, Unavailable
 
 
@@ -69,8 +68,8 @@ class Subject:
         self.target = replace(self.target, python=python_of(self.declared, self.host, say))
         try:
             packages = self.interpreter.packages
-        except UsageError as error:
-            raise Unavailable("its interpreter does not run as Python 3.8 or newer", str(error)) from error
+        except NoPython as error:
+            raise Unavailable("its interpreter does not run as Python 3.8 or newer", error.output) from error
         if self.target.framework not in packages:
             raise Unavailable(f"{self.target.python} has no {self.target.framework}")
         known = {name: version for name, version in packages.items() if version != "unknown"}

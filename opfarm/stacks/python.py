@@ -36,10 +36,16 @@ class Interpreter:
     folders: dict[str, str]  # of the packages
 
 
+class NoPython(UsageError):
+    def __init__(self, message: str, output: str) -> None:
+        super().__init__(message)
+        self.output = output
+
+
 def inspect_python(python: str, host: Host | None = None) -> Interpreter:
     status, output = (host or Host()).run(python, "-c", _SCRIPT, *PACKAGES)
     _, found, answer = output.partition(_MARK)
     if not found:
         cause = output.strip().splitlines()[-1] if output.strip() else f"exit status {status}"
-        raise UsageError(f"{python} does not run as Python 3.8 or newer: {cause}")
+        raise NoPython(f"{python} does not run as Python 3.8 or newer: {cause}", output)
     return Interpreter(*json.loads(answer.splitlines()[0]))

@@ -118,3 +118,14 @@ def test_triage_names_the_stacks_that_pass(capsys: Capture) -> None:
     assert [found["id"] for found in json.loads(capsys.readouterr().out)["passes_in"]] == [NEW.id]
     main(["triage", "log"])
     assert "passes in  torch 2.13.0+cpu on cpu" in capsys.readouterr().out
+
+
+def test_triage_names_no_stack_that_fails_in_another_mode(results: Path, capsys: Capture) -> None:
+    Path("log").write_text("RuntimeError: expected m1 and m2 to have the same dtype, but got: float != c10::Half\n")
+    good, bad, partial = (stack(version, "jittor") for version in "123")
+    store(results, good, shipped(good, ["matmul_transpose"]))
+    wrong = {"matmul_transpose/odd-tail/float16/forward": {"outcome": Outcome.FAIL}}
+    store(results, bad, shipped(bad, ["matmul_transpose"], wrong))
+    store(results, partial, [result for result in shipped(partial, ["matmul_transpose"]) if result.mode == "mixed"])
+    main(["triage", "log", "--json"])
+    assert [found["id"] for found in json.loads(capsys.readouterr().out)["passes_in"]] == [good.id]

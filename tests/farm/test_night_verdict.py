@@ -3,9 +3,10 @@ from datetime import datetime, timezone
 from pathlib import Path
 
 import pytest
-from made_farm import TORCH, describe, enlist, shipped, stack, store
+from made_farm import TORCH, describe, enlist, git, push_to_new_remote, shipped, stack, store
 
 from opfarm.nightly.report import Report
+from opfarm.nightly.settings import load_settings
 from opfarm.outcome import Outcome
 from opfarm.runners.files import write_whole
 
@@ -148,3 +149,76 @@ def test_no_run_is_expected_of_a_manual_runner_but_an_empty_farm_is_red(reds):
 def test_a_cause_stays_text_in_the_summary(reds, opfarm):
     report(9, run(9, setup_error="<img src=x>\n::error::x"))
     assert not {"<img", "::error"} & set(opfarm("night", "verdict", "--markdown").out.split())
+
+
+def test_a_retry_that_passes_hides_nothing(reds):
+    report(8, run(8))
+    retry = store(RESULTS, STACK, shipped(STACK, ["silu"]), at="2026-03-09T04:00:00.0Z")
+    report(9, run(9, "fail"), retry.relative_to(RESULTS).as_posix())
+    assert reds() == ["regression"]
+
+
+@pytest.mark.parametrize(
+    ("moved", "to"),
+    [({"versions": ["2.14.0"]}, "2.14.0"), ({"versions": ["2.1.2"]}, "2.1.2"), ({"label": "new"}, "2.13.0")],
+)
+@pytest.mark.parametrize("arrival", [7, 9])
+def test_an_entry_that_moves_is_judged_by_its_predecessor(reds, moved, to, arrival):
+    name, new = f"torch{to}-cpu" + "-new" * ("label" in moved), stack(to, driver="2")
+    report(7, run(7), arrival=arrival)
+    describe({**TORCH, **moved})
+    for outcome, expected in ("pass", []), ("fail", ["regression"]):
+        for day, result in (8, "not-run"), (9, outcome):
+            made = Report("box", f"2026-03-0{day}T02:00:00.0Z", {name: [run(day, result, new)]})
+            write_whole(RESULTS / made.path, made.encode())
+        assert reds() == expected
+
+
+def test_an_added_release_is_judged_by_an_earlier_one_and_never_by_a_later(reds):
+    describe({**TORCH, "versions": ["2.1.2", "2.13.0", "2.14.0"]})
+    report(8, run(8))
+    for outcome, expected in ("pass", []), ("fail", ["regression"]):
+        added = {
+            "torch2.1.2-cpu": [run(9, "fail", stack("2.1.2"))],
+            "torch2.14.0-cpu": [run(9, outcome, stack("2.14.0"))],
+        }
+        report(9, run(9), tasks=added)
+        assert reds() == expected
+
+
+@pytest.mark.parametrize(("was", "expected"), [("pass", ["regression"]), ("fail", [])])
+def test_new_fingerprints_excuse_nothing(reds, was, expected):
+    results = [r._replace(fingerprint="older") for r in shipped(STACK, ["silu"], {CASE: {"outcome": Outcome(was)}})]
+    report(8, store(RESULTS, STACK, results, 8).relative_to(RESULTS).as_posix())
+    report(9, run(9, "fail"))
+    assert reds() == expected
+
+
+@pytest.mark.parametrize("kept", [0, -40])
+def test_a_damaged_baseline_excuses_nothing(reds, kept):
+    report(8, earlier := run(8))
+    (RESULTS / earlier).write_bytes((RESULTS / earlier).read_bytes()[:kept])
+    report(9, run(9))
+    assert reds() == []
+    report(9, run(9, "fail"))
+    assert reds() == ["missing"]
+
+
+def test_a_damaged_report_of_tonight_is_red(reds):
+    report(9, run(9))
+    (RESULTS / ".reports/box/20260309T010000000000Z.json").write_text("cut")
+    assert reds() == ["missing"]
+
+
+def test_what_this_clone_has_just_sent_is_judged(reds, opfarm, tmp_path):
+    report(8, run(8))
+    push_to_new_remote(tmp_path / "remote.git")
+    outbox = load_settings().outbox
+    sent = store(outbox, STACK, shipped(STACK, ["silu"], {CASE: {"outcome": Outcome.FAIL}}), 9)
+    made = Report("box", "2026-03-09T02:00:00.0Z", {TASK: [sent.relative_to(outbox).as_posix()]})
+    write_whole(outbox / made.path, made.encode())
+    assert opfarm("night", "send").status == 0
+    assert reds() == ["regression"] and "2026-03-09" in opfarm("runner", "list").out
+    assert git("status", "--porcelain") == ""
+    git("pull", "--ff-only")
+    assert reds() == ["regression"]

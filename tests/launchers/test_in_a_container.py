@@ -36,7 +36,7 @@ def test_declared_stacks_and_what_is_stored_of_their_far_side(farm):
     stacks = [f"--stack=torch{version}-cpu-{each['label']}" for each in entries]
     command = [*OPFARM, "run", *stacks, f"--ops={FAULTY_OPS}", f"--results={farm.results}", *only("indiscreet")]
     finished = farm.finish(farm.start(command, farm.folder))
-    assert finished.results["indiscreet"].detail == "RuntimeError: <secret> <user> ~ <host>"
+    assert finished.results["indiscreet"].detail == "RuntimeError: <secret> <user> <path> <host>"
     bare, lost = sorted(finished.setup_errors)
     assert bare.startswith("an activation step failed") and lost.startswith("sh ended with status 255")
     assert "secret-host" in finished.output

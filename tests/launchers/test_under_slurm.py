@@ -26,7 +26,7 @@ def test_a_run_queues_once_and_the_wait_is_no_timeout(farm, slurm):
     finished = farm.finish(process)
     assert (finished.status, finished.outcomes) == (0, {"right": "pass", "abort": "crash", "indiscreet": "error"})
     assert finished.header.stack.family == "gfx928"
-    assert finished.results["indiscreet"].detail == "RuntimeError: <secret> <user> ~ <host>"
+    assert finished.results["indiscreet"].detail == "RuntimeError: <secret> <user> <path> <host>"
     assert NODE not in repr(finished.runs)
     assert max(map(int, slurm.ask("squeue", "--noheader", "--states=all", "--format=%i"))) == int(job)
     assert eventually(lambda: not slurm.jobs(), 30)

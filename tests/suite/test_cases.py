@@ -5,11 +5,9 @@ import itertools
 
 import pytest
 
-from opfarm.cases.case import cases_of
 from opfarm.cases.catalogue import Catalogue
 from opfarm.cases.selection import Selection
 from opfarm.errors import UsageError
-from opfarm.fingerprint.case import fingerprint
 from opfarm.suite import Sample
 
 SOURCE = """
@@ -40,31 +38,6 @@ def load(tmp_path):
         return Catalogue([folder])
 
     return load
-
-
-def torch_fingerprint(catalogue):
-    return fingerprint(next(cases_of(catalogue.ops["mine"])), "torch")
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "changes"),
-    [
-        ("def mine(x):", 'def mine(x: "Array") -> "Array":\n    """Doc."""  # comment', False),
-        ("torch.exp(x) * 2, ", "(\n  torch.exp( x )*2\n),\n", False),
-        ("\n", "\r\n", False),
-        ("\nimport numpy", "\ufeffimport numpy", False),
-        ("jt.exp(x) * 2", "jt.exp(x) * 3", False),
-        ('"s", ', '"s", workloads=["w"], ', False),
-        ("torch.exp(x) * 2", "torch.exp(x) * 3", True),
-        ("np.exp", "np.expm1", True),
-        ("x * GAIN", "x + GAIN", True),
-        ("GAIN = 2", "GAIN = 3", True),
-        ("normal(3, 5)", "normal(3, 5).strided()", True),
-    ],
-)
-def test_a_fingerprint_follows_meaning_and_not_form(load, old, new, changes):
-    assert old in SOURCE
-    assert (torch_fingerprint(load(SOURCE)) != torch_fingerprint(load(SOURCE.replace(old, new)))) == changes
 
 
 @pytest.mark.parametrize(

@@ -41,13 +41,14 @@ _UNARY = (
     "absolute ceil cos exp expm1 floor isfinite isinf isnan log log1p negative rint sign sin sqrt square tanh trunc"
 )
 _BINARY = "add divide equal greater greater_equal less less_equal maximum minimum multiply not_equal remainder subtract"
-_ALONG = "argmax argmin argsort cumsum flip max mean min sort"
+_ALONG = "argmax argmin cumsum flip max mean min"
 STEPS: dict[str, Step] = {
     **{name: _of_x(getattr(np, name)) for name in [*_UNARY.split(), "transpose", "tril", "triu", "diagonal"]},
     **{name: getattr(np, name) for name in _BINARY.split()},
     **{name: _of_x(getattr(np, name), 1) for name in _ALONG.split()},
     **{name: _of_x(getattr(suite, name)) for name in ("constant", "erf", "sigmoid")},
     **{name: _of_x(getattr(np, name), 2) for name in ("repeat", "roll", "tile")},
+    "argsort": lambda x, y: np.argsort(x[1:], 1),  # without the ties, whose order differs between processors
     "broadcast_to": _of_x(np.broadcast_to, (2, 3, 11)),
     "cast": lambda x, y: np.stack([suite.cast(x, dtype) for dtype in FORMATS]),
     "clip": _of_x(np.clip, 0, 0.5),
@@ -62,6 +63,7 @@ STEPS: dict[str, Step] = {
     "scatter_sum": _of_x(suite.scatter_sum, _PLACES, 4),
     "searchsorted": lambda x, y: np.searchsorted(np.sort(x[0]), y),
     "sliding_window_view": _of_x(sliding_window_view, (2, 2)),
+    "sort": lambda x, y: np.sort(x[1:], 1),
     "stack": lambda x, y: np.stack([x, y], 1),
     "sum": lambda x, y: np.concatenate([x.sum(1), *(np.broadcast_to(y[0, 0], (1, n)).sum(1) for n in _LONG)]),
     "swapaxes": _of_x(np.swapaxes, 0, 1),
@@ -203,7 +205,7 @@ def _exactly(values: Array) -> tuple[object, ...]:
 
 
 def _roughly(values: Array) -> bytes:
-    fractions, exponents = np.frexp(
-        np.nan_to_num(np.asarray(values, np.float64), nan=1e300, posinf=1e290, neginf=-1e290)
-    )
+    """Scaled first, so that no round number lies where a last bit decides how it rounds."""
+    finite = np.nan_to_num(np.asarray(values, np.float64), nan=1e300, posinf=1e290, neginf=-1e290)
+    fractions, exponents = np.frexp(finite * np.pi)
     return hashlib.sha256((np.ldexp(np.rint(np.ldexp(fractions, _BITS)), exponents) + 0.0).tobytes()).digest()

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from opfarm.cases.case import cases_of
@@ -150,6 +151,16 @@ def outdated_by(folder, *edits):
 
 def ops_of(cases):
     return {case.partition("/")[0] for case in cases}
+
+
+@pytest.mark.slow
+def test_another_processor_outdates_nothing(tmp_path, monkeypatch):
+    """NumPy sorts, sums and approximates in another way with each instruction set."""
+    shipped_suite()
+    monkeypatch.setenv(
+        "NPY_DISABLE_CPU_FEATURES", " ".join(np.show_config("dicts")["SIMD Extensions"].get("found", ()))
+    )
+    assert not outdated_by(tmp_path)
 
 
 @pytest.mark.slow

@@ -57,6 +57,7 @@ def judge(plan: Plan, results: Path, required: Scope, now: datetime, hours: floa
             absences = night.absences(task, required) if task in plan.tasks.get(runner, ()) else ()
             found = dict.fromkeys([*absences, *night.changes(task)])
             items += [Item(kind, runner, task.name, text) for kind, text in found]
+            farm.forget_columns()
         items += [Item(kind, runner, "", text) for kind, text in night.damage()]
     return sorted(items, key=lambda item: (REGRESSION, SETUP_ERROR, MISSING, NOTE).index(item.kind))
 
@@ -69,6 +70,7 @@ class _Farm:
         self.archive, self.scrub = Archive(Listing(results), shipped_suite()), Scrubber()
         self.runs = {run.name: run for run in self.archive.listing.runs}
         self.unjudged: set[str] = set()
+        self._columns: dict[frozenset[str], Column] = {}
 
     def stored(self, names: Iterable[str]) -> list[Stored]:
         return [self.runs[name] for name in names if name in self.runs]
@@ -81,7 +83,16 @@ class _Farm:
         self, names: Iterable[str], order: Callable[[Archive], Iterable[Stack]] = Archive.by_recency
     ) -> list[_Layer]:
         archive = self.working(names)
-        return [cache(partial(archive.column, stack)) for stack in order(archive)]
+        return [cache(partial(self.column, archive, stack)) for stack in order(archive)]
+
+    def column(self, archive: Archive, stack: Stack) -> Column:
+        key = frozenset(run.name for run in archive.runs[stack.id])
+        if key not in self._columns:
+            self._columns[key] = archive.column(stack)
+        return self._columns[key]
+
+    def forget_columns(self) -> None:
+        self._columns.clear()
 
     def damage(self, name: str) -> str | None:
         if error := self.archive.damaged.get(self.results / name):
@@ -133,7 +144,7 @@ class _Night:
         known, arrived = _runs(self.earlier, task.name), _runs(self.arrived, task.name)
         so_far = self.farm.working(known | arrived)
         for tonight in (layer() for layer in self.farm.layers(arrived - known)):
-            yield from self._compared(task, tonight, so_far.column(tonight.stack))
+            yield from self._compared(task, tonight, self.farm.column(so_far, tonight.stack))
 
     def _compared(self, task: Task, tonight: Column, now: Column) -> _Found:
         """`now` is all the evidence of the stack that ran, in which tonight's passes erase no failure."""

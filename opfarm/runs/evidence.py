@@ -3,14 +3,15 @@
 A result stands until its own card has run the case on three later nights.
 """
 
+import sys
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence, Set
 from datetime import timedelta
-from functools import lru_cache
+from functools import cache
 from itertools import compress, count, repeat
 from operator import is_not
 from pathlib import Path
-from typing import NamedTuple
+from typing import ClassVar
 
 from opfarm.outcome import Outcome
 from opfarm.runs.fields import Table
@@ -23,6 +24,7 @@ NIGHT_GAP = timedelta(hours=12)
 
 Key = tuple[str, str, str]  # a case, its fingerprint and a card
 
+_MOST_COVERAGES = 48
 _WORST_FIRST = {outcome: rank for rank, outcome in enumerate(Outcome)}
 
 
@@ -72,60 +74,57 @@ class _Window:
     """Of one runner. Given its runs from new to old, it says which keys are within their last three nights."""
 
     def __init__(self) -> None:
-        self._seen: set[Key] = set()
-        self._closed: set[Key] = set()
+        self.seen: set[Key] = set()
+        self.closed: set[Key] = set()
         self._open: dict[tuple[int, str], set[Key]] = defaultdict(set)  # by nights so far, and the last one's start
 
-    def admit(self, keys: Collection[Key], started: str) -> tuple[set[Key], set[Key]]:
+    def admit(self, keys: Set[Key], started: str) -> tuple[Set[Key], Set[Key]]:
         """Those that stand, and of these the ones that no later run holds."""
-        standing = set(keys) - self._closed
+        standing = keys - self.closed
         for (nights, last), group in list(self._open.items()):
             if group and is_earlier_night(started, last) and (moved := group & standing):
                 group -= moved
                 if nights == NIGHTS:
-                    self._closed |= moved
+                    self.closed |= moved
                     standing -= moved
                 else:
                     self._open[nights + 1, started] |= moved
-        if newest := standing - self._seen:
-            self._seen |= newest
+        if newest := standing - self.seen:
+            self.seen |= newest
             self._open[1, started] |= newest
         return standing, newest
 
 
-class _Rows(NamedTuple):
-    """Which row of a run holds what."""
+class _Coverage:
+    """Which row of a run holds what. Nights and stacks share few of these, so each is worked out once."""
 
-    keys: dict[Key, int]  # of those with evidence
-    cases: frozenset[str]  # of the same
-    gaps: dict[str, int]  # the cases that are `not-run`
+    _known: ClassVar[dict[str, "_Coverage"]] = {}
+    _keys: ClassVar[dict[Key, Key]] = {}  # one object for equal keys, which sets then compare by identity
 
+    def __init__(self, columns: tuple[list[str], list[str], list[str]], has_evidence: bytes) -> None:
+        self._made_from = columns, has_evidence
+        cases, keys = list(map(sys.intern, columns[0])), list(zip(*columns, strict=True))
+        self.rows = dict(compress(zip(map(self._keys.setdefault, keys, keys), count()), has_evidence))
+        self.keys, self.cases = frozenset(self.rows), frozenset(compress(cases, has_evidence))
+        self.gaps = {case: row for row, case in enumerate(columns[0]) if not has_evidence[row]}  # `not-run`
+        self.keys_of = cache(lambda prefixes: frozenset(key for key in self.keys if key[0].startswith(prefixes)))
 
-class _Same:
-    """A list as a key, by identity: runs that hold the same column share one list."""
+    @classmethod
+    def named(cls, name: str | None) -> "_Coverage | None":
+        return cls._known.get(name or "")
 
-    def __init__(self, values: list[str]) -> None:
-        self.values = values
-
-    def __hash__(self) -> int:
-        return id(self.values)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Same) and other.values is self.values
-
-
-def _rows_of(table: Table) -> _Rows:
-    has_evidence = bytes(map(is_not, table["outcome"], repeat(Outcome.NOT_RUN)))
-    return _rows(has_evidence, *(_Same(table[name]) for name in ("case", "fingerprint", "card")))
-
-
-@lru_cache(maxsize=32)
-def _rows(has_evidence: bytes, cases: _Same, fingerprints: _Same, cards: _Same) -> _Rows:
-    keys = zip(cases.values, fingerprints.values, cards.values, strict=True)
-    gaps = {case: row for row, case in enumerate(cases.values) if not has_evidence[row]}
-    return _Rows(
-        dict(compress(zip(keys, count()), has_evidence)), frozenset(compress(cases.values, has_evidence)), gaps
-    )
+    @classmethod
+    def of(cls, table: Table, name: str | None) -> "_Coverage":
+        columns = table["case"], table["fingerprint"], table["card"]
+        has_evidence = bytes(map(is_not, table["outcome"], repeat(Outcome.NOT_RUN)))
+        if (known := cls.named(name)) and known._made_from == (columns, has_evidence):
+            return known
+        coverage = cls(columns, has_evidence)
+        if name:
+            cls._known[name] = coverage
+            if len(cls._known) > _MOST_COVERAGES:
+                del cls._known[next(iter(cls._known))]
+        return coverage
 
 
 def gather(
@@ -136,18 +135,23 @@ def gather(
     `current` has today's fingerprints. With `ops`, only their cases are gathered.
     """
     damaged: dict[Path, DamagedRun] = {}
+    runs = sorted((run for run in runs if not run.header.setup_error), key=_order, reverse=True)
     while True:
         try:
-            return _Gathering((run for run in runs if run.path not in damaged), is_dropped, ops).cells(current), damaged
+            return _Gathering(current, is_dropped, ops).cells([r for r in runs if r.path not in damaged]), damaged
         except DamagedRun as error:  # start again, so that it has not counted as a night
             damaged[error.path] = error
 
 
-class _Gathering:
-    """It reads only the runs that can add to it: a year of nights has few distinct coverages."""
+def _order(run: Stored) -> tuple[str, str, str]:
+    return run.header.recency, run.header.runner, run.path.name
 
-    def __init__(self, runs: Iterable[Stored], is_dropped: Callable[[str], bool], ops: Collection[str]) -> None:
-        self._is_dropped, self._prefixes = is_dropped, tuple(f"{op}/" for op in ops)
+
+class _Gathering:
+    """It opens only the runs that can add to the evidence."""
+
+    def __init__(self, current: Mapping[str, str], is_dropped: Callable[[str], bool], ops: Collection[str]) -> None:
+        self._current, self._is_dropped, self._prefixes = current, is_dropped, tuple(f"{op}/" for op in ops)
         self._windows: dict[str, _Window] = defaultdict(_Window)
         self._newest: dict[str, Side] = {}
         self._older: dict[str, list[Side]] = defaultdict(list)
@@ -155,70 +159,76 @@ class _Gathering:
         self._evident: set[str] = set()  # the cases that a later run has evidence for
         self._listed: set[str] = set()  # those that it holds at all
         self._gone: set[str] = set()
-        runs = sorted((run for run in runs if not run.header.setup_error), key=_order, reverse=True)
-        named = {run.header.runner for run in runs if run.header.cards}
-        self._partly_named = named & {run.header.runner for run in runs if not run.header.cards}
-        spent = set()
+        self._noted: set[_Coverage] = set()
+
+    def cells(self, runs: Sequence[Stored]) -> dict[str, Side]:
+        """`runs` go from new to old. Results under a case's current definition come first, and else the newest's."""
+        unnamed, spent = {run.header.runner for run in runs if not run.header.cards}, set()
         for run in runs:
-            header = run.header
-            coverage = coverage_of(run.path.name, header) or run.path
-            if (kind := (header.runner, coverage, run.retired)) in spent and not is_future(header.started):
-                continue
-            with reading(run.path):
-                if not self._take(run):
-                    spent.add(kind)
-
-    def _take(self, run: Stored) -> bool:
-        """Whether any of its results still stands."""
-        header, table = run.header, run.table()
-        rows = _rows_of(table)
-        keys = {key for key in rows.keys if key[2] not in run.retired} if run.retired else rows.keys
-        if is_future(header.started):
-            standing = newest = set(keys)
-        else:
-            if header.cards and header.runner in self._partly_named:  # this counts for results that name no card
-                self._windows[header.runner].admit({(case, mark, "") for case, mark, _ in keys}, header.started)
-            standing, newest = self._windows[header.runner].admit(keys, header.started)
-        gaps = rows.gaps.keys() - self._listed
-        self._note_cases(rows, gaps)
-        if not (standing or gaps):
-            return False
-        failing = set(compress(count(), map(is_not, table["outcome"], repeat(Outcome.PASS))))
-        wanted = {*map(rows.keys.__getitem__, newest), *map(rows.gaps.__getitem__, gaps)}
-        wanted |= failing if len(standing) == len(rows.keys) else failing & set(map(rows.keys.__getitem__, standing))
-        if self._prefixes or self._gone:
-            cases, prefixes = table["case"], self._prefixes or ""
-            wanted = {row for row in wanted if cases[row].startswith(prefixes) and cases[row] not in self._gone}
-        for result in table.results(sorted(wanted)) if wanted else ():
-            self._add(Side(header.runner, header.started, result))
-        return True
-
-    def _note_cases(self, rows: _Rows, gaps: set[str]) -> None:
-        """Once later runs have repeated the rest of a run, its cases that have left the suite go."""
-        news = (rows.cases - self._evident) | gaps
-        if len(news) < len(rows.cases) + len(rows.gaps) and all(map(self._is_dropped, news)):
-            self._gone |= news
-        self._evident |= news - gaps
-        self._listed |= news
-
-    def _add(self, side: Side) -> None:
-        case = side.result.case
-        if side.result.outcome is Outcome.NOT_RUN:
-            self._gaps.setdefault(case, side)
-        elif self._newest.setdefault(case, side) is not side:
-            self._older[case].append(side)
-
-    def cells(self, current: Mapping[str, str]) -> dict[str, Side]:
-        """Results under a case's current definition come first, and without any, those under the last that ran."""
+            name = coverage_of(run.path.name, run.header)
+            if (kind := (run.header.runner, name or run.path, run.retired)) not in spent or not run.header.recency:
+                with reading(run.path):
+                    if not self._take(run, name, also_unnamed=run.header.runner in unnamed):
+                        spent.add(kind)
         cells = self._gaps | self._newest
         for case, older in self._older.items():
             sides = [cells[case], *older]
             marks = [side.result.fingerprint for side in sides]
-            mark = current[case] if current.get(case) in marks else marks[0]
+            mark = self._current[case] if self._current.get(case) in marks else marks[0]
             sides = [side for side in sides if side.result.fingerprint == mark]
             cells[case] = sides[0]._replace(result=merged(sides)) if len(sides) > 1 else sides[0]
         return cells
 
+    def _take(self, run: Stored, name: str | None, also_unnamed: bool) -> bool:
+        """Whether any of its results still stands."""
+        header, window = run.header, self._windows[run.header.runner] if run.header.recency else _Window()
+        known = _Coverage.named(name)
+        keys, gaps = self._news(known, run, window) if known else (set[Key](), set[str]())
+        if known and not (keys or gaps):
+            self._note(known)
+            return False
+        if (coverage := _Coverage.of(table := run.table(), name)) is not known:
+            keys, gaps = self._news(coverage, run, window)
+        self._note(coverage)
+        if header.cards and also_unnamed:  # this night counts for the runner's results that name no card
+            window.admit({(case, mark, "") for case, mark, _ in keys}, header.started)
+        standing, newest = window.admit(keys, header.started)
+        if not (standing or gaps):
+            return False
+        wanted = set(compress(count(), map(is_not, table["outcome"], repeat(Outcome.PASS))))
+        if len(standing) < len(coverage.keys):
+            wanted.intersection_update(map(coverage.rows.__getitem__, standing))
+        else:
+            wanted.difference_update(coverage.gaps.values())
+        wanted.update(map(coverage.rows.__getitem__, newest), map(coverage.gaps.__getitem__, gaps))
+        for result in table.results(sorted(wanted)) if wanted else ():
+            side = Side(header.runner, header.started, result)
+            if result.outcome is Outcome.NOT_RUN:
+                self._gaps.setdefault(result.case, side)
+            elif self._newest.setdefault(result.case, side) is not side:
+                self._older[result.case].append(side)
+        return True
 
-def _order(run: Stored) -> tuple[str, str, str]:
-    return run.header.recency, run.header.runner, run.path.name
+    def _news(self, coverage: _Coverage, run: Stored, window: _Window) -> tuple[Set[Key], set[str]]:
+        """What a run may add: results that no later nights have replaced, and gaps that no later run lists."""
+        gaps = coverage.gaps.keys() - self._listed
+        unseen = gaps if coverage in self._noted else (coverage.cases - self._evident) | gaps
+        if len(unseen) < len(coverage.cases) + len(coverage.gaps) and all(map(self._is_dropped, unseen)):
+            self._gone |= unseen  # they have left the suite, and later runs have repeated the rest
+        keys = (coverage.keys_of(self._prefixes) if self._prefixes else coverage.keys) - window.closed
+        if self._newest or self._gone:
+            window.closed |= (needless := {key for key in keys - window.seen if self._is_needless(*key[:2])})
+            keys = keys - needless if needless else keys
+        if run.retired:
+            keys = frozenset(key for key in keys if key[2] not in run.retired)
+        return keys, {case for case in gaps - self._gone if case.startswith(self._prefixes or "")}
+
+    def _is_needless(self, case: str, mark: str) -> bool:
+        newest = self._newest.get(case)
+        return case in self._gone or bool(newest and mark not in (newest.result.fingerprint, self._current.get(case)))
+
+    def _note(self, coverage: _Coverage) -> None:
+        if coverage not in self._noted:
+            self._noted.add(coverage)
+            self._listed.update(coverage.cases - self._evident, coverage.gaps)
+            self._evident |= coverage.cases

@@ -22,7 +22,8 @@ BODY_LIMIT = 256 << 20  # unpacked
 
 _XZ = b"\xfd7zXZ\x00"  # starts each stream
 _FILTERS = [{"id": lzma.FILTER_LZMA2, "preset": 6, "dict_size": 1 << 20, "pb": 0}]
-_NAME = re.compile(r"(\d{8}T\d+Z)-\w+-([0-9a-f]{12})\.run", re.ASCII)
+_COVERAGE_DIGITS = 16
+_NAME = re.compile(r"(\d{8}T\d+Z)-\w+-([0-9a-f]{12,16})\.run", re.ASCII)
 
 
 class DamagedRun(Exception):
@@ -68,13 +69,17 @@ def in_place(header: Header, path: Path) -> Header:
 def coverage_of(name: str, header: Header) -> str | None:
     """None unless the file has the name that it was written with."""
     match = _NAME.fullmatch(name)
-    return match[2] if match and match[1] == stamp_of(header.started) else None
+    if not (match and match[1] == stamp_of(header.started)):
+        return None
+    return (
+        match[2] if len(match[2]) == _COVERAGE_DIGITS else f"{header.stack.id} {match[2]}"
+    )  # format 1 has cases alone
 
 
 def coverage(results: list[Result]) -> str:
     """Equal for runs that hold evidence for the same cases, under the same definitions, from the same cards."""
     cases = "".join(f"{r.case} {r.fingerprint} {r.card} {r.outcome is Outcome.NOT_RUN}\n" for r in results)
-    return hashlib.sha256(cases.encode()).hexdigest()[:12]
+    return hashlib.sha256(cases.encode()).hexdigest()[:_COVERAGE_DIGITS]
 
 
 def read_header(path: Path) -> Header:

@@ -36,7 +36,7 @@ def test_a_latin_1_terminal():
 def test_output_that_cannot_be_written():
     with open("/dev/full", "w") as full:
         command = [sys.executable, "-m", "opfarm", "check", "torch==2.1.2", "torch==2.13.0", "--op=silu"]
-        assert subprocess.run(command, cwd=ROOT, stdout=full, stderr=subprocess.DEVNULL).returncode not in (0, 1, 3)
+        assert subprocess.run(command, cwd=ROOT, stdout=full, stderr=full).returncode not in (0, 1, 3)
 
 
 def test_a_log_past_the_limit(tmp_path, capsys):

@@ -59,7 +59,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             sys.stdout.flush()
         return status
     except UsageError as error:
-        print(f"opfarm: {error}", file=sys.stderr)
+        _say(f"opfarm: {error}")
         return 2
     except BrokenPipeError:
         sys.stdout = None  # the reader has left, as `head` does; nothing more can be flushed
@@ -69,6 +69,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Exception:  # Python would exit with 1, which means a finding
         import traceback
 
-        traceback.print_exc()
-        print("opfarm: internal error; this is no verdict on any stack", file=sys.stderr)
+        _say(f"{traceback.format_exc()}opfarm: internal error; this is no verdict on any stack")
         return os.EX_SOFTWARE
+
+
+def _say(text: str) -> None:
+    with contextlib.suppress(OSError):  # the log's disk may be the trouble
+        print(text, file=sys.stderr)

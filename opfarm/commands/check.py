@@ -80,7 +80,7 @@ def _check(args: argparse.Namespace) -> int:
         options.append(f"--results={args.results}")
     report = answer(question, source, suite, Remedies(options))
     if isinstance(source, Archive):
-        warn_of(source.damaged.values())
+        warn_of(source.damaged.values(), source.listing.warnings)
     if args.markdown:  # it goes into a summary, and old runs hold more than today's do
         from opfarm.runs.privacy import Scrubber
 

@@ -26,7 +26,7 @@ def main(args: argparse.Namespace) -> int:
         raise UsageError(f"there is no folder {args.results}; `opfarm run` makes it, or name another with --results")
     build = Build(args.results, load_declared(args.matrix))
     replace_site(args.out, build.files())
-    warn_of(build.damaged.values())
+    warn_of(build.damaged.values(), build.warnings)
     page, stacks = args.out.absolute() / "index.html", len(build.record.sides)
     if args.json:
         print(json.dumps({"index": str(page), "stacks": stacks, "damaged": list(map(str, build.damaged))}))

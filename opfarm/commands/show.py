@@ -21,7 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 @collecting_rarely()
 def main(args: argparse.Namespace) -> int:
     matrix = load_matrix(args.results, args.op)
-    warn_of(matrix.damaged)
+    warn_of(matrix.damaged, matrix.warnings)
     if not (columns := matrix.columns):
         raise UsageError(f"{args.results} holds no runs; `opfarm run` makes one")
     for column in columns:

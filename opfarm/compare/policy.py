@@ -1,6 +1,7 @@
 """What a change means. Every command, page and badge asks here; docs/evidence.md has the same in a table."""
 
 from enum import Enum
+from math import inf, log
 
 from opfarm.outcome import Outcome
 from opfarm.runs.run import Result
@@ -35,16 +36,26 @@ class Change(Enum):
         return self in (Change.NONE, Change.FIXED, Change.REMAINING)
 
 
-def change(was: Result | None, now: Result | None) -> Change:
-    """From one body of evidence for a case to another. None is no evidence."""
+def change(was: Result | None, now: Result | None, origin: Result | None = None) -> Change:
+    """From one body of evidence for a case to another. None is no evidence.
+
+    `origin` is the stack's first wrong result, by which an error that creeps up night by night is caught.
+    """
     was = None if was and was.outcome is Outcome.NOT_RUN else was
     if not now or now.outcome is Outcome.NOT_RUN:
         return Change.LOST if was or (now and now.is_interrupted) else Change.NONE
     if was and _is_worse(was, now):  # also under another definition, or changing the suite would excuse anything
         return Change.REGRESSION
+    if was and has_crept(origin, was, now):
+        return Change.REGRESSION
     if not was or was.fingerprint != now.fingerprint:
         return Change.NEW if now.is_finding else Change.NONE
     return Change.REMAINING if now.is_finding else Change.FIXED if was.is_finding and now.works else Change.NONE
+
+
+def never_works(was: Result | None, now: Result) -> bool:
+    """An op whose every case is so cannot break, and its lack of regressions says nothing."""
+    return not (now.ever_works or (was and was.ever_works))
 
 
 def _is_worse(was: Result, now: Result) -> bool:
@@ -87,3 +98,10 @@ def has_grown(old: Result, new: Result) -> bool:
     if not (old.allowance and new.allowance) and old.error and new.error:  # one of them had to be exact
         return new.error >= TENFOLD * old.error
     return 0 < old.excess < new.excess and new.excess >= TENFOLD * old.excess
+
+
+def has_crept(origin: Result | None, was: Result, now: Result) -> bool:
+    """Whether the error has just reached another power of ten times its first size."""
+    if not (origin and not (was.works or now.works) and 0 < origin.excess <= was.excess < now.excess < inf):
+        return False
+    return int(log(now.excess / origin.excess, TENFOLD)) > int(log(was.excess / origin.excess, TENFOLD))

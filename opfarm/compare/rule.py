@@ -165,9 +165,11 @@ def _sort_changes(old: Evidence, new: Evidence, shared: set[str], report: Report
         setattr(report, kind, grouped(found))
 
 
-def cause_of(was: Result, now: Result) -> str:
+def cause_of(was: Result, now: Result, origin: Result | None = None) -> str:
     if was.fingerprint != now.fingerprint:
         return f"the case's definition has changed too: {now.detail}"
+    if origin and policy.has_crept(origin, was, now):
+        return f"the error has grown from {origin.error:.2g}: {now.detail}"
     has_grown = was.as_failed.outcome is now.as_failed.outcome is Outcome.FAIL and policy.has_grown(was, now)
     return f"the error has grown from {was.error:.2g}: {now.detail}" if has_grown else now.detail
 
@@ -218,9 +220,11 @@ def _find_gaps(sides: list[Evidence], scope: Scope, shared: set[str], remedy: Re
 
 
 def _find_unproven(old: Evidence, new: Evidence, scope: Scope, shared: set[str], report: Report) -> None:
-    """An op that works on neither side cannot break, so its lack of regressions says nothing."""
-    failing = {case for case in shared & old.troubled & new.troubled if not old.results[case].ever_works}
-    failing = {case for case in failing if not new.results[case].ever_works}
+    failing = {
+        case
+        for case in shared & old.troubled & new.troubled
+        if policy.never_works(old.results[case], new.results[case])
+    }
     if failing and (ops := sorted(set(map(_op, failing)) - set(map(_op, shared - failing)))):
         is_asked = scope.workload or scope.ops or failing == shared
         (report.gaps if is_asked else report.notes).append(remark("never-passed", ops=some(ops)))

@@ -38,8 +38,8 @@ def _sample(op: Op, sample: Sample, module: str | None) -> str:
 
 @cache
 def _code(op: Op, module: str | None) -> str:
-    binding = module and _meaning_of_code(op.bindings[module]).text
-    return digest(CALL_VERSION, _meaning_of_code(op.reference).text, binding)
+    binding = module and _meaning_of_code(op.bindings[module], defaults=True).text
+    return digest(CALL_VERSION, _meaning_of_code(op.reference, defaults=False).text, binding)
 
 
 @cache
@@ -71,4 +71,4 @@ def _allowances(op: Op, dtype: str, backward: bool) -> str:
 
 @cache
 def _steps(op: Op) -> frozenset[str]:
-    return probes.steps_named(_meaning_of_code(op.reference).words)
+    return probes.steps_named(_meaning_of_code(op.reference, defaults=False).words)

@@ -2,7 +2,7 @@
 
 import ast
 import hashlib
-import importlib
+import importlib.util
 import inspect
 import linecache
 import sys
@@ -10,6 +10,7 @@ from collections import ChainMap, defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache, partial
 from itertools import count
+from pathlib import Path
 from types import FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
@@ -40,10 +41,10 @@ def meaning(value: object) -> Meaning:
     return Meaning(repr(reader.value(value)), frozenset(reader.words))
 
 
-def meaning_of_code(function: Callable[..., Any]) -> Meaning:
-    """Of a reference or a binding. It is given every argument, so its defaults play no part."""
+def meaning_of_code(function: Callable[..., Any], defaults: bool) -> Meaning:
+    """Of a reference or a binding, which get their arguments by position. A reference's defaults are among those."""
     reader = _Reader()
-    described = reader.function(function, defaults=False) if type(function) is FunctionType else reader.value(function)
+    described = reader.function(function, defaults) if type(function) is FunctionType else reader.value(function)
     return Meaning(repr(described), frozenset(reader.words))
 
 
@@ -164,8 +165,11 @@ class _Body:
             return self._variables.get(node.id, node.id)
         if isinstance(node, ast.arg):  # of an inner function, which a keyword may name
             return self._variables[node.arg], node.arg if self._keywords & {node.arg, None} else None
-        if isinstance(node, ast.ImportFrom) and node.level:
+        if isinstance(node, ast.ImportFrom) and (node.level or str(node.module).startswith("opfarm.")):
             return self._imported(node)
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            modules = [node.module or ""] if isinstance(node, ast.ImportFrom) else [x.name for x in node.names]
+            return self._fields(node), [_source_of(module.partition(".")[0]) for module in modules]
         if isinstance(node, ast.Call) and (call := self._call_of_helper(node)):
             return call
         if isinstance(node, ast.AnnAssign) and node.value:
@@ -238,6 +242,16 @@ def _is_written(member: object) -> bool:
     return (
         isinstance(member, FunctionType) and _is_own(member.__module__ or "") and member.__code__.co_filename[0] != "<"
     )
+
+
+def _source_of(package: str) -> list[str]:
+    """All of it, if it is the user's own. It is not imported, since it may import a framework."""
+    is_foreign = package in sys.stdlib_module_names or package.startswith(("torch", "jittor", "opfarm"))
+    spec = None if is_foreign else importlib.util.find_spec(package)
+    places = (spec.submodule_search_locations or [spec.origin or ""]) if spec else []
+    paths = [Path(place) for place in places if "-packages/" not in place]
+    files = sorted(file for path in paths for file in ([path] if path.is_file() else path.rglob("*.py")))
+    return [file.read_text(encoding="utf-8-sig", errors="replace") for file in files]
 
 
 def _is_prose(node: object) -> bool:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -27,6 +28,10 @@ class Report:
     @property
     def path(self) -> str:
         return f".reports/{self.runner}/{stamp_of(self.started)}.json"
+
+    @property
+    def tasks(self) -> set[str]:
+        return {*self.runs, *self.problems, *self.unchanged}
 
     def encode(self) -> bytes:
         return as_json(asdict(self))
@@ -65,3 +70,11 @@ def reports_of(results: Path, runner: str) -> tuple[list[Report], list[DamagedRu
         except DamagedRun as error:
             damaged.append(error)
     return reports, damaged
+
+
+def runs_of(reports: Sequence[Report], task: str) -> set[str]:
+    return {run for report in reports for run in report.runs.get(task, ())}
+
+
+def all_runs(reports: Sequence[Report]) -> set[str]:
+    return {run for report in reports for runs in report.runs.values() for run in runs}

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from opfarm.runs import journal, runfile
 from opfarm.runs.fields import Table
 from opfarm.runs.retirement import EVERY_CARD, Retirements
-from opfarm.runs.run import Header
+from opfarm.runs.run import Header, is_future
 from opfarm.runs.runfile import DamagedRun
 from opfarm.stacks.build import with_build
 
@@ -50,6 +50,11 @@ class Listing:
         for unreadable in retirements.damaged:
             self._doubt(unreadable, "")
         self.runs = list(_by_build([run for run in self.runs if not _is_retired(run)]))
+
+    @property
+    def warnings(self) -> list[str]:
+        future = (run for run in self.runs if is_future(run.header.started))
+        return [f"{run.name} is dated in the future; set that runner's clock, and delete the run" for run in future]
 
     def _paths(self) -> Iterator[Path]:
         _, folders, files = next(os.walk(self.results), ("", [], []))

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from opfarm.runs import journal, runfile
-from opfarm.runs.evidence import gather
+from opfarm.runs.gathering import first_failures, gather
 from opfarm.runs.listing import Listing, Stored
 from opfarm.runs.run import Header, Result, Run, Side
 from opfarm.runs.runfile import DamagedRun
@@ -39,12 +39,14 @@ class Column:
 class Matrix:
     columns: list[Column] = field(default_factory=list)
     damaged: list[DamagedRun] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
 
 def load_matrix(results: Path, ops: Collection[str] = ()) -> Matrix:
     """With `ops`, only their cells."""
     archive = Archive(Listing(results), shipped_suite())
-    return Matrix([archive.column(header.stack, ops) for header in archive.headers], list(archive.damaged.values()))
+    columns = [archive.column(header.stack, ops) for header in archive.headers]
+    return Matrix(columns, list(archive.damaged.values()), archive.listing.warnings)
 
 
 def read(path: Path) -> Run:
@@ -58,6 +60,7 @@ class Archive:
         self.listing, self.suite, self.damaged = listing, suite, listing.damaged
         self.is_dropped: Callable[[str], bool] = suite.is_dropped
         self.runs: dict[str, list[Stored]] = defaultdict(list)  # by stack id
+        self._origins: dict[str, dict[tuple[str, str], Result]] = {}
         for run in listing.runs if runs is None else runs:
             self.runs[run.header.stack.id].append(run)
 
@@ -89,6 +92,14 @@ class Archive:
             self.unreadable(runs[0].path.parent.name, damaged),
             [] if newest.is_broken else [header for header in self._breakdowns if could_be(header.stack, stack)],
         )
+
+    def origin(self, stack: Stack, was: Result | None, now: Result) -> Result | None:
+        """For an error that has grown at all: the first wrong result of that case on this stack."""
+        if not (was and 0 < was.excess < now.excess):
+            return None
+        if stack.id not in self._origins:
+            self._origins[stack.id] = first_failures(self.runs.get(stack.id, ()))
+        return self._origins[stack.id].get((now.case, now.fingerprint))
 
     def unreadable(self, folder: str, more: Iterable[Path] = ()) -> list[str]:
         paths = {*self.listing.doubts(folder), *more}

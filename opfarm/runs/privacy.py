@@ -36,7 +36,7 @@ _NEEDED = re.compile(
 _QUOTED_OUTPUT = re.compile(r"(?s)(sourcing [^\n]{1,2000}? failed|does not run as Python 3\.8 or newer): .*")
 _WORD = r"[^\s\"'`]"
 _PUBLIC_FOLDER = re.compile(
-    r"/(?:usr/(?:bin|include|lib\w*|local/(?:cuda|Ascend))|opt/(?:dtk|rocm|hyhal)|dev|proc|lib)\b"
+    r"/(?:usr/(?:bin|include|lib\w*|local/(?:cuda|Ascend))|opt/(?:dtk|rocm|hyhal)|dev(?!/shm/)|proc|lib)\b"
 )
 _PUBLIC_FILE = re.compile(r"[\w.+-]+\.(?:sh|so[\d.]*|h|hpp|cuh|cc|cpp|cu)(?:\(\d+\))?")
 _VERSION_LEAD = re.compile(r"(?:version|driver|firmware|cann|cuda|cudnn|jittor|not|release)\W{0,3}(?:is )?$|==$", re.I)
@@ -53,7 +53,8 @@ def _path(match: re.Match[str]) -> str:
 def _address(match: re.Match[str]) -> str:
     """Four numbers are also how Jittor and some drivers count their releases."""
     lead = match.string[max(0, match.start() - 20) : match.start()]
-    is_version = (len(match[1]) == 1 or _VERSION_LEAD.search(lead)) and not re.search(r"\b(?:to|host|server) $", lead)
+    is_small = re.fullmatch(r"\d\.1?\d\.\d\d?\.\d\d?", match[1])
+    is_version = (is_small or _VERSION_LEAD.search(lead)) and not re.search(r"\b(?:to|host|server|peer) $", lead)
     return match[0] if is_version and not match[2] else "<address>"
 
 
@@ -75,12 +76,15 @@ _FIRST_RULES: list[_Rule] = [
 ]
 _LATER_RULES: list[_Rule] = [
     (r"""(?<=["'`\u2018])(?P<path>(?:~|\.\.?)?/[^\n"'`\u2019]{1,1000})(?=["'`\u2019])""", _path),
-    (r"""(?:(?<![\w<>)\]/.*-])|(?<=-[IL]))(?P<path>(?:~[\w.-]*|\.\.?)?/[^\s/"'`:,;=*][^\s"'`:,;\])]*)""", _path),
+    (r"""(?:(?<![\w<>)\]/.*])|(?<=-[IL>]))(?P<path>(?:~[\w.-]*|\.\.?|/)?/[^\s/"'`:,;=*][^\s"'`:,;\])]*)""", _path),
+    (r"(?<![\w<>/.+-])(?!(?:opfarm|jittor|torch|aten|c10)\w*/)(?P<path>(?:[\w.-]+/){2,30}[\w.+-]+\.[a-z]\w*)", _path),
+    (r"(?<=module load )[^,\n]{1,200}?(?=,| failed|$)", "<module>"),
     (r"(?i)\b(?:GPU-|MIG-)?[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\b(?:GPU|MIG)-[0-9a-f][0-9a-f-]{3,}", "<id>"),
-    (r"(?<![\w.-])(\d{1,3})(?:\.\d{1,3}){3}(:\d{1,5})?(?!\w|\.\d)", _address),
+    (r"(?<![\w.])(\d{1,3}(?:\.\d{1,3}){3})(:\d{1,5})?(?!\w|\.\d)", _address),
     (r"(?i)(?<![\w:])(?:(?:[0-9a-f]{1,4}:){5,7}|(?=[a-f]*\d)(?:[0-9a-f]{1,4}:){1,6}(?::[0-9a-f]{1,4}){0,5}:)"
      r"[0-9a-f]{1,4}(?![\w:])", "<address>"),
-    (r"(?i)(?<![\w./-])(?:[a-z\d][\w-]{0,62}\.){1,8}(?:com|org|net|edu|gov|cn|io|ai|de|uk|local|lan|internal|corp|intra"
+    (r"(?i)(?<![\w./-])(?!(?:torch\w*|jt|jittor|np|numpy|aten|self|opfarm)\.)(?:[a-z\d][\w-]{0,62}\.){1,8}"
+     r"(?:(?:[a-z][\w-]{2,62}\.)(?!py|cc|cu|so|sh|gz|pt|to)[a-z]{2}|com|org|net|edu|gov|cn|io|ai|de|uk|local|lan|internal|corp|intra"
      r"|cloud|example|invalid|test)(?::\d+)?(?![\w.(/-]\w)\b", "<address>"),
     (r"(?<![\w./:<-])[a-z][\w-]{2,62}(?:\.[\w-]{1,62}){0,8}(?<!\.cc)(?<!\.py)(?<!\.h)(?<!\.cpp)(?<!\.cu):\d{4,5}\b(?!:\d)"
      r"|(?<=host=')[^']+", "<address>"),
@@ -137,7 +141,10 @@ class Scrubber:
 
     def header(self, header: Header) -> Header:
         cause = header.setup_error and self(header.setup_error)[:_CAUSE_CHARACTERS]
-        return replace(header, stack=self.stack(header.stack), setup_error=cause, setup_log=self._log(header.setup_log))
+        log = (
+            self._log(header.setup_log) if header.is_broken else ""
+        )  # or it is a script's, and says nothing of the stack
+        return replace(header, stack=self.stack(header.stack), setup_error=cause, setup_log=log)
 
     def stack(self, stack: Stack) -> Stack:
         versions = {part: self._flags(version) for part, version in stack.versions.items()}

@@ -10,7 +10,7 @@ from dataclasses import asdict
 from opfarm.outcome import Outcome, Reason
 from opfarm.runs.fields import result_document
 from opfarm.runs.matrix import Column
-from opfarm.runs.run import Header, Result, is_future
+from opfarm.runs.run import Header, Result
 
 RANKED = [outcome.value for outcome in Outcome]
 RANKED.insert(RANKED.index(Outcome.NOT_RUN), Reason.OUTDATED)
@@ -22,9 +22,9 @@ def printable(text: str) -> str:
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]", "?", text)
 
 
-def warn_of(damaged: Iterable[Exception]) -> None:
-    for error in damaged:
-        print(printable(f"opfarm: left out: {error}"), file=sys.stderr)
+def warn_of(damaged: Iterable[Exception], warnings: Iterable[str] = ()) -> None:
+    for text in (*(f"left out: {error}" for error in damaged), *warnings):
+        print(printable(f"opfarm: {text}"), file=sys.stderr)
 
 
 def outcome_shown(result: Result) -> str:
@@ -54,7 +54,6 @@ def legend(columns: Sequence[Column]) -> Iterator[str]:
         parts = [f"{name} {version}" for name, version in stack.versions.items() if name != stack.framework]
         parts += [f"{name} {'on' if on else 'off'}" for name, on in stack.settings.items()]
         state = "" if header.complete or header.setup_error else ", incomplete"
-        state += ", which is in the future" * is_future(header.started)
         yield f"[{number}] {stack.title}: {', '.join(filter(None, [stack.chip, *parts]))}"
         yield f"    last run {header.started[:16].replace('T', ' ')} UTC on {header.runner}{state}"
         if column.cells:

@@ -1,15 +1,15 @@
 """`pytest --baseline`: known findings are expected, so a job goes red only on a change, or for want of evidence."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Generator, Iterator
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import pytest
 
 from opfarm.compare.lineage import predecessors
-from opfarm.compare.policy import Change, change
+from opfarm.compare.policy import Change, change, never_works
 from opfarm.compare.report import Remark, remark, some
 from opfarm.compare.rule import Evidence, cause_of, doubts_about, looser_precision
 from opfarm.errors import UsageError
@@ -37,6 +37,7 @@ class _Past:
         stacks = {each.stack.id: each.stack for each in accepted.headers}
         self._stacks = [stacks[name] for name in (self.stack.id, *others) if name in stacks]
         self._column = cache(lambda number: accepted.column(self._stacks[number]))
+        self.origin = partial(accepted.origin, self.stack)
         self.nearest = next(self._columns(), None)
         is_recorded = any(each.stack == self.stack for each in everything.headers)
         unread = Column(header, doubts=everything.unreadable(self.stack.id))
@@ -76,7 +77,8 @@ class Baseline:
         self.accepted.is_dropped = self._has_left
         everything = Archive(listing if self.folder == recorder.folder else Listing(recorder.folder), self.suite)
         self.pasts = {b.name: _Past(recorder.header_of(b), self.accepted, everything) for b in recorder.benches}
-        self.seen: dict[str, set[str]] = defaultdict(set)
+        self.seen: dict[str, Counter[str]] = defaultdict(Counter)  # by bench, the cases of each op
+        self.working: dict[str, set[str]] = defaultdict(set)  # the ops of which one has passed, now or before
         self.markers: set[Path] = set()
         self.passed = 0
 
@@ -95,17 +97,21 @@ class Baseline:
 
     def _judge(self, report: pytest.TestReport, result: Result) -> None:
         bench = parse_node_id(report.nodeid)[1]
-        self.seen[bench].add(result.op)
+        self.seen[bench][result.op] += 1
         now = self.pasts[bench].with_result(result)
         if now.works:
+            self.working[bench].add(result.op)
             known = (nearest := self.pasts[bench].nearest) and nearest.cells.get(result.case)
             self.passed += bool(known and known.is_finding)
             return
         known = self.pasts[bench].known(result.case)
-        if not (verdict := change(known, now)).is_safe:
+        origin = self.pasts[bench].origin(known, now)
+        if not never_works(known, now):
+            self.working[bench].add(result.op)
+        if not (verdict := change(known, now, origin)).is_safe:
             self._withhold(bench)
             told = report.longreprtext if report.failed else f"{now.outcome}: {now.detail}"
-            report.outcome, report.longrepr = "failed", f"{told}\nchanged: {_explained(verdict, known, now)}"
+            report.outcome, report.longrepr = "failed", f"{told}\nchanged: {_explained(verdict, known, now, origin)}"
         elif report.failed:
             report.outcome, report.wasxfail = "skipped", f"known {now.outcome}: {now.detail}"
         elif result.works:
@@ -131,9 +137,16 @@ class Baseline:
                 self._withhold(bench)
             if uncovered := self.plan.uncovered(self.pasts[bench].stack):
                 objections.append(remark("uncovered", ops=some(uncovered, 20)))
+            if unproven := sorted(self._whole_ops(bench) - self.working[bench] - set(uncovered)):
+                objections.append(remark("never-passed", ops=some(unproven)))
             for objection in objections:
                 self._fail(session, "evidence", f"{objection.kind}[{bench}]", objection.text)
         return finished
+
+    def _whole_ops(self, bench: str) -> set[str]:
+        """Those that were asked for, and from which nothing such as -k has taken a case."""
+        planned = Counter(case.op.name for case in self.plan.cases)
+        return {op for op in self.plan.asked if self.seen[bench].get(op) == planned[op]}
 
     def _fail(self, session: pytest.Session, group: str, name: str, text: str) -> None:
         """As a test of its own, so that every plugin sees it."""
@@ -146,7 +159,7 @@ class Baseline:
         """Cases that this session would have run if the suite still had them."""
         if not (column := self.pasts[bench].nearest) or self.config.option.farm_case:
             return
-        ran, ids = self.seen[bench], self.suite.ids
+        ran, ids = self.seen[bench].keys(), self.suite.ids
         in_use = {date for case, date in column.dates.items() if case in ids} | {max(column.dates.values())}
         is_whole = ran >= {result.op for result in column.cells.values() if result.case in ids}
         for case, known in sorted(column.cells.items()):
@@ -168,11 +181,13 @@ class Baseline:
         terminalreporter.line(printable("\n".join(lines or ["no case has changed"])))
 
 
-def _explained(verdict: Change, known: Result | None, now: Result | None) -> str:
+def _explained(verdict: Change, known: Result | None, now: Result | None, origin: Result | None = None) -> str:
     if not known:
         return "it was interrupted" if verdict is Change.LOST else "the baseline has no outcome for it"
     if not now:
         return f"it was {known.outcome}, and has left the suite"
     if verdict is Change.NEW:
         return "the baseline knows it only under another definition"
-    return f"it was {known.outcome}" + (f", and is {now.outcome}: {cause_of(known, now)}" if now.is_finding else "")
+    return f"it was {known.outcome}" + (
+        f", and is {now.outcome}: {cause_of(known, now, origin)}" if now.is_finding else ""
+    )

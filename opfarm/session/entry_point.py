@@ -6,6 +6,7 @@ of `--python PATH` for a test to run. Where the suite is asked for, this starts 
 
 import contextlib
 import os
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -22,7 +23,9 @@ JOINED = pytest.StashKey[list[str]]()
 def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) -> None:
     given = early_config.invocation_params
     joined = _joined(list(map(str, given.args)))
-    if len(joined) < len(given.args) and _asks_for_suite(joined, given.dir):
+    more = shlex.split(os.environ.get("PYTEST_ADDOPTS", ""))
+    if len(joined) + len(_joined(more)) < len(given.args) + len(more) and _asks_for_suite(joined, given.dir):
+        os.environ["PYTEST_ADDOPTS"] = shlex.join(_joined(more))
         early_config.stash[JOINED] = joined
         early_config.known_args_namespace.noconftest = True
         args.clear()
@@ -36,7 +39,7 @@ def pytest_cmdline_main(config: pytest.Config) -> int | None:
 
 
 def _joined(arguments: list[str]) -> list[str]:
-    options, joined = {"--baseline"}, []
+    options, joined, arguments = {"--baseline"}, [], list(arguments)
     declare(lambda name, **_: options.add(name))
     while arguments:
         argument = arguments.pop(0)

@@ -58,17 +58,20 @@ class Plan:
             hint = f"; the suite lacks {lacking}" * bool(lacking)
             raise UsageError(f"no case fits all of the given --op, --workload and --tier{hint}")
 
-    def uncovered(self, stack: Stack) -> list[str]:
-        """What was asked for, and no case tests on this stack."""
-        if stack.is_compile_only or self.options.farm_case:
-            return []
+    @cached_property
+    def asked(self) -> list[str]:
+        """The ops that were named, or that the workload needs of any stack. Naming a case asks for no whole op."""
         cases = self.workload.cases if self.workload else []
         portable = {case.op.name for case in cases if case.op.bindings.keys() & FRAMEWORKS}
-        lacking = self.workload.uncovered if self.workload and not self.options.farm_op else ()
-        scope = Scope(
-            [case.id for case in self.cases], uncovered=lacking, asked=self.options.farm_op or sorted(portable)
-        )
-        return scope.untested({case.id for case in self.cases if binding_module(case, stack)} if scope.asked else ())
+        return [] if self.options.farm_case else self.options.farm_op or sorted(portable)
+
+    def uncovered(self, stack: Stack) -> list[str]:
+        """What was asked for, and no case tests on this stack."""
+        is_whole = self.workload and not (self.options.farm_op or self.options.farm_case)
+        lacking = self.workload.uncovered if self.workload and is_whole else ()
+        scope = Scope([case.id for case in self.cases], uncovered=lacking, asked=self.asked)
+        bound = {case.id for case in self.cases if self.asked and binding_module(case, stack)}
+        return [] if stack.is_compile_only else scope.untested(bound)
 
     @cached_property
     def declared(self) -> list[Declared]:

@@ -11,6 +11,7 @@ from typing import Any
 from opfarm.compare import published
 from opfarm.compare.remedy import Remedies
 from opfarm.compare.report import SENTENCES
+from opfarm.compare.rule import Evidence
 from opfarm.runs.listing import Listing
 from opfarm.runs.matrix import Archive, Column
 from opfarm.runs.privacy import Scrubber
@@ -18,6 +19,7 @@ from opfarm.runs.run import now
 from opfarm.runs.runfile import DamagedRun, stamp_of
 from opfarm.runs.suite import shipped_suite
 from opfarm.site import exports
+from opfarm.site.badges import Badge, named_badges
 from opfarm.site.cells import matrix_document, op_documents
 from opfarm.site.comparisons import Comparisons
 from opfarm.site.history import history_of
@@ -42,6 +44,7 @@ class Build:
         public = [self._public(column) for column in stored]
         self._stored = {id(shown): column for shown, column in zip(public, stored, strict=True)}
         self.record, self.damaged = Record(public, shipped_suite()), self._archive.damaged
+        self.warnings = self._archive.listing.warnings
         # Each build has its own folder, and index.html comes last: a page never mixes the files of two builds.
         self._folder = f"build-{stamp_of(self.built)}"
 
@@ -76,7 +79,9 @@ class Build:
         stacks = [stack_summary(record, n, history, self.declared) | nights[n] for n, history in enumerate(histories)]
         index = self._index(stacks, comparisons)
         yield self._data("index", index)
-        yield from exports.badges(index).items()
+        badges = named_badges([Evidence(column, record.suite) for column in stored], self._archive, self.declared)
+        badges |= {side.stack.id: Badge.of(side, record.suite) for side in record.sides}
+        yield from ((f"badges/{name}.svg", badge.svg()) for name, badge in badges.items())
         yield "summary.md", "\n".join(exports.summary_markdown(index)) + "\n"
         for path in sorted(ASSETS.glob("*.*s")):  # .js and .css
             yield f"{self._folder}/{path.name}", path.read_text(encoding="utf-8")

@@ -5,12 +5,11 @@ from dataclasses import asdict
 from typing import Any
 
 from opfarm.compare.policy import Change, change
-from opfarm.compare.rule import standing
-from opfarm.compare.scope import scope_of
 from opfarm.outcome import Outcome
-from opfarm.runs.evidence import NIGHT_GAP
+from opfarm.runs.gathering import NIGHT_GAP
 from opfarm.runs.matrix import Archive, Column
 from opfarm.runs.run import is_future, moment
+from opfarm.site.badges import state_of
 from opfarm.site.history import History
 from opfarm.site.record import Record
 from opfarm.stacks.declared import Declared, owners
@@ -32,18 +31,16 @@ def stack_summary(record: Record, number: int, history: History, declared: Seque
         "names": [entry.name for entry in owners(stack, header.entries, declared)],
         "lineage": record.lineages[number],
         "started": header.started,
-        "recency": header.recency,
-        "isNamed": bool(header.entries),
         "complete": header.complete,
         "setupError": header.setup_error,
         "setupLog": header.setup_log,
-        "broken": header.is_broken,
-        "gaps": [gap.kind for gap in standing(side, scope_of(record.suite)).gaps],
+        "state": state_of(side, record.suite)[0],
+        "isDoubted": bool(side.column.doubts),
+        "isPartlyBroken": bool(side.column.breakdowns),
         "runners": history.runners or {header.runner: header.started},
         "runs": history.runs,
         "counts": record.counts(number),
         "missing": sum(case in side.bound and case not in side.column.cells for case in default),
-        "outdated": len(side.outdated),
     }
 
 
@@ -56,7 +53,7 @@ def changes(archive: Archive, now: Column) -> dict[str, Any] | None:
     before, found = archive.only(earlier).column(now.stack).cells, []
     for case, result in now.cells.items():
         if (was := before.get(case)) and not (was.works and result.works) and was.outcome is not Outcome.NOT_RUN:
-            verdict = change(was, result)
+            verdict = change(was, result, archive.origin(now.stack, was, result))
             if verdict is Change.REGRESSION or was.outcome is not result.outcome:
                 is_redefined = verdict is Change.NONE and was.fingerprint != result.fingerprint
                 kind = _KINDS.get(verdict, "redefined" if is_redefined else "changed")

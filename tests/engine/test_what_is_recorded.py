@@ -48,11 +48,13 @@ def test_a_planted_silu_through_every_gate(new_farm):
     for marker in farm.results.glob("*/*.unaccepted"):
         marker.unlink()
     assert gate("1.02").status == 0
-    worse = gate("1.5")
+    assert gate("1.08").status == 0
+    assert gate("1.15").status == 1  # ten times the first error, though not the last
+    worse = gate("2")
     assert worse.status == 1 and "the error has grown" in worse.output
     wrong = next(result for result in worse.runs[0].results if result.is_finding and result.mode == "forward")
     assert (wrong.reason, wrong.tensor, len(wrong.position)) == ("values", "output", 2)
-    assert wrong.actual == pytest.approx(1.5 * wrong.expected, 1e-5)
+    assert wrong.actual == pytest.approx(2 * wrong.expected, 1e-5)
 
 
 def test_what_a_workload_lacks_is_said_and_fails_a_baseline(new_farm):
@@ -81,7 +83,7 @@ def test_each_result_names_its_card_and_no_serial_number(new_farm):
 
 @pytest.mark.parametrize(
     "script",
-    [f"set -x\nLICENCE={SECRET}\nfalse", f"export KEY= {SECRET}-1", f"x={SECRET} )", f"echo {SECRET}; exit 3"],
+    [f"set -x\nLICENCE={SECRET}\nfalse", f"export KEY= {SECRET}-1", f"x={SECRET} )", f"echo [ERROR] {SECRET}; exit 3"],
     ids=["set -x", "export", "syntax", "echo"],
 )
 @pytest.mark.parametrize("key", ["activate", "interpreter"])
@@ -139,3 +141,10 @@ def test_an_edit_that_keeps_a_files_size_and_time_is_seen(tmp_path):
         os.utime(source, (1, 1))
         digests.append(build_of("torch", sys.executable, host).digest)
     assert digests[0] == digests[2] != digests[1]
+
+
+def test_a_baseline_fails_an_op_that_was_asked_for_and_has_never_passed(new_farm):
+    farm = new_farm()
+    assert farm.run("never_cast").outcomes == {"unengaged": "unsupported"}
+    finished = farm.pytest("never_cast", "--baseline")
+    assert finished.status == 1 and "no case passed on either side, in never_cast" in finished.output

@@ -222,3 +222,41 @@ def test_what_this_clone_has_just_sent_is_judged(reds, opfarm, tmp_path):
     assert git("status", "--porcelain") == ""
     git("pull", "--ff-only")
     assert reds() == ["regression"]
+
+
+def test_a_trial_by_hand_does_not_excuse_a_move(reds):
+    report(8, run(8))
+    run(7, "fail", new := stack("2.14.0"))
+    describe({**TORCH, "versions": ["2.14.0"]})
+    made = Report("box", "2026-03-09T02:00:00.0Z", {"torch2.14.0-cpu": [run(9, "fail", new)]})
+    write_whole(RESULTS / made.path, made.encode())
+    assert reds() == ["regression"]
+
+
+def test_nor_does_the_night_erase_a_failure_by_hand(reds):
+    report(8, run(8))
+    store(RESULTS, STACK, shipped(STACK, ["silu"], {CASE: {"outcome": Outcome.FAIL}}), at="2026-03-08T15:00:00.0Z")
+    report(9, run(9))
+    assert reds() == ["regression"]
+
+
+def test_a_deleted_baseline_excuses_nothing(reds):
+    report(8, earlier := run(8))
+    (RESULTS / earlier).unlink()
+    report(9, run(9, "fail"))
+    assert reds() == ["missing"]
+
+
+@pytest.mark.parametrize(("errors", "expected"), [([1, 3, 9], []), ([1, 3, 9, 20], ["regression"]), ([1, 20, 40], [])])
+def test_an_error_that_creeps_up_is_red_at_each_power_of_ten(reds, errors, expected):
+    for day, error in enumerate(errors, TODAY + 1 - len(errors)):
+        results = shipped(STACK, ["silu"], {CASE: {"outcome": Outcome.FAIL, "error": error}})
+        report(day, store(RESULTS, STACK, results, day).relative_to(RESULTS).as_posix())
+    assert reds() == expected
+
+
+def test_a_run_from_the_future_is_named(reds, opfarm):
+    report(9, run(9))
+    future = store(RESULTS, STACK, shipped(STACK, ["silu"]), at="2999-01-01T00:00:00.0Z")
+    assert f"{future.name} is dated in the future" in opfarm("night", "verdict").out
+    assert f"{future.name} is dated in the future" in opfarm("show").err

@@ -32,6 +32,10 @@ def scrub(monkeypatch):
         ("/opt/env/lib/python3.10/site-packages/torch/a.py", "<packages>/torch/a.py"),
         ("module 'opfarm_ops__data_wang_ops.mine' has no x", "module '<ops>' has no x"),
         ("lihua on a100.lab.example, a100", "<user> on <address>, <host>"),
+        ("x->/home/wang/b //home/wang/z /dev/shm/wang data/wang/x.bin", "x-><path> <path> <path> <path>"),
+        ("at /data/wang wei/project/a.bin", "at <path> <path>"),
+        ("peer 8.130.12.7, host-10.20.30.42, gpu07.acme.fr", "peer <address>, host-<address>, <address>"),
+        ("sourcing module load wang/x failed, with status 1", "sourcing module load <module> failed, with status 1"),
         ("got made-up-token", "got <secret>"),
         ("proxy http://me:p@ss/w0rd@proxy.corp:3128 refused", "proxy <url> refused"),
         ("me:p@ss@10.1.2.3:3128", "<address>"),
@@ -59,6 +63,7 @@ def test_what_goes(text, expected, scrub):
     "text",
     [
         "true, lihuang",
+        "torch.ops.aten.mm in aten/src/ATen/native/Blas.cpp, libfoo.so.1",
         "jittor 1.3.11.0; driver is 23.0.5.1, not 24.1.0.3",
         "silu/odd-tail/float16/forward on cuda:0, and/or 3/4",
         "/usr/include/c++/12/bits/stl_construct.h:119:7: error: expected ';' before '}' token",

@@ -10,7 +10,7 @@ from made_site import shipped, stack, store
 from opfarm.commands import main
 from opfarm.outcome import Outcome
 from opfarm.runs.suite import shipped_suite
-from opfarm.site import exports
+from opfarm.site import badges
 
 NPU = {"framework": "torch", "versions": ["2.1.0"], "device": "npu"}
 ENTRIES = [
@@ -19,10 +19,11 @@ ENTRIES = [
     {**NPU, "label": "mindie", "launcher": "docker exec -i mindie"},
     {"framework": "torch", "versions": [f"{n}.0" for n in range(3, 10)], "device": "cpu"},
     {"framework": "torch", "versions": ["3.0"], "device": "cpu", "label": "other", "activate": ["env.sh"]},
+    {"framework": "torch", "versions": ["3.0"], "device": "cpu", "label": "twin", "activate": ["twin.sh"]},
 ]
 JIT, NOJIT = (stack("2.1.0", device="npu", settings={"jit_compile": on}) for on in (True, False))
 WRONG, SECRET = {"silu/": {"outcome": Outcome.FAIL}}, "opensesame"
-COLOURS = {exports.RED: "red", exports.AMBER: "amber", exports.GREEN: "green", exports.GREY: "grey"}
+COLOURS = {badges.RED: "red", badges.AMBER: "amber", badges.GREEN: "green", badges.GREY: "grey"}
 
 
 @pytest.fixture(scope="module")
@@ -39,14 +40,24 @@ def site(tmp_path_factory):
     run(JIT, WRONG, entries=["torch2.1.0-npu-jit"])
     run(NOJIT, day=2)
     run("3.0", entries=["torch3.0-cpu"])
+    run("3.0", WRONG, entries=["torch3.0-cpu-twin"], runner="twin")
     run("4.0"), run("4.0", WRONG, 2).write_text("cut")
     run("5.0", {"silu/": {"outcome": Outcome.NOT_RUN, "reason": "too-coarse"}})
     run("6.0", {"": {"fingerprint": "older"}})
     run(stack("7.0", driver="1"), WRONG, entries=["torch7.0-cpu"])
     run(stack("7.0", driver="2"), day=2, entries=["torch7.0-cpu"], runner="other")
+    store(
+        results, stack("7.0", chip=""), day=3, entries=["torch7.0-cpu"], setup_error="no script", setup_fault="machine"
+    )
     told = {"detail": "no /data/wang/project", "log": f"+ export KEY={SECRET}\n    return x * {SECRET}"}
     run(stack("8.0", cc_flags="-I/data/wang/include"), {"silu/": {"outcome": Outcome.ERROR, **told}})
-    store(results, stack("9.0"), setup_error=f"sourcing /data/wang/env.sh failed: `{SECRET}': no", setup_log=SECRET)
+    store(
+        results,
+        stack("9.0"),
+        setup_fault="machine",
+        setup_error=f"sourcing /data/wang/env.sh failed: `{SECRET}': no",
+        setup_log=f"Error: {SECRET}",
+    )
     (root / "matrix.yaml").write_text(json.dumps({"stacks": ENTRIES}))
     with pytest.MonkeyPatch.context() as patch:  # a default tier of two ops
         numbers = [number for case, number in suite.default.items() if case.startswith(("abs/", "silu/"))]
@@ -64,6 +75,7 @@ def site(tmp_path_factory):
         ("torch2.1.0-npu-mindie", "grey", "never run"),
         ("torch3.0-cpu", "green", "pass"),
         ("torch3.0-cpu-other", "grey", "never run"),
+        ("torch3.0-cpu-twin", "amber", "failing"),
         ("torch4.0-cpu", "grey", "a damaged run"),
         ("torch5.0-cpu", "grey", "partial"),
         ("torch6.0-cpu", "grey", "partial, 0 pass"),
@@ -96,6 +108,6 @@ def test_what_an_old_run_let_through_is_not_published(site):
 
 
 def test_nor_put_into_a_summary(site, capsys):
-    for target in "torch==8.0", "torch==9.0":
-        assert main(["check", "torch==3.0", target, "--markdown", f"--results={site.parent / 'results'}"]) == 1
+    for target, status in ("torch==8.0", 1), ("torch==9.0", 3):
+        assert main(["check", "torch==4.0", target, "--markdown", f"--results={site.parent / 'results'}"]) == status
     assert not re.search(f"{SECRET}|wang", capsys.readouterr().out)

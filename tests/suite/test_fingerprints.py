@@ -48,7 +48,7 @@ def mine(x):
     from .helpers import late
     return Shift().apply(helper(np.exp(x), by=1)) + helpers.twice(x) * TABLE[2500] + CURVES["a"](x) * size() + late(x)
 
-mine.bind(torch=lambda torch, x: helpers.call(torch.exp(x) * 2), jittor=lambda jt, x: jt.exp(x) * 2)
+mine.bind(torch=lambda torch, x, gain=37: helpers.call(torch.exp(x) * 2), jittor=lambda jt, x: jt.exp(x) * 2)
 """,
     "helpers.py": """
 def twice(x):
@@ -120,12 +120,21 @@ def test_form_does_not_count(after, edits):
         ("normal(3, 5)", "normal(3, 5).strided()"),
         ("normal(3, 5)", "normal(3, 5).plant((2, 4), 0)"),
         ("np.arange(5000)", "np.arange(5000) * (np.arange(5000) != 2500)"),
-        *((number, "3") for number in ("v * 5", "11", "13", "17", "19", "23")),
+        *((number, "3") for number in ("v * 5", "11", "13", "17", "19", "23", "37")),
     ],
     ids=lambda edit: edit[0],
 )
 def test_meaning_does(after, edit):
     assert after(edit) != after()
+
+
+def test_so_does_a_module_that_a_function_imports_for_itself(after, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    found = set()
+    for text in "import absent_framework; GAIN = 1", "import absent_framework; GAIN = 2":
+        (tmp_path / "outside.py").write_text(text)
+        found.add(after(("def call(x):", "def call(x):\n    from outside import GAIN")))
+    assert len(found) == 2
 
 
 def test_every_step_of_a_reference_has_a_probe():

@@ -37,8 +37,8 @@ function countsOf(stack) {
   const cautions = [
     !stack.complete && !stack.setupError && t("incomplete"),
     stack.missing && t("missing", { count: stack.missing }),
-    stack.gaps.includes("damaged") && t("doubted"),
-    stack.gaps.includes("partly-broken") && t("partlyBroken"),
+    stack.isDoubted && t("doubted"),
+    stack.isPartlyBroken && t("partlyBroken"),
   ];
   return counts.length && [bar, h("div.counts", counts.map(link)), h("div.muted.small", cautions.filter(Boolean).join(" · "))];
 }

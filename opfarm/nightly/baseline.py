@@ -33,7 +33,7 @@ class Baseline:
         def earlier_releases(archive: Archive) -> list[Stack]:
             return [each for each in nearest(archive) if have_like_settings(stack, each) and not is_later(each, stack)]
 
-        self._layers = [
+        self._layers: list[Layer] = [
             *store.layers(runs_of(earlier, task.name)),  # under whichever release or driver
             *store.layers(runs_of(reports, task.stack.name) if task.follows else ()),  # the listed release
             *store.layers(own & store.judged),  # on any runner

@@ -123,7 +123,7 @@ class _Night:
         for result in troubled:
             origin = so_far.origin(now.stack, was := baseline.known(result.case), result)
             if (verdict := change(was, result, origin)) is Change.REGRESSION and was:
-                regressions.append((was, result, scrub(cause_of(was, result, origin))))
+                regressions.append((was, result, cause_of(was, scrub.result(result), origin)))
             elif verdict is Change.NEW:
                 new.append(result.case)
         for group in grouped(regressions):

@@ -26,8 +26,12 @@ def merged(sides: Sequence[Side]) -> Result:
     worst = min(failures, key=_severity)._replace(sides=tuple(standing))
     if not any(side.result.ever_works for side in latest.values()):
         return worst
-    told = ", ".join(f"{side.result.outcome} on {_place(side)} ({side.started[:10]})" for side in standing[::-1])
-    return worst._replace(outcome=Outcome.FLAKY, failure=worst.outcome.value, detail=f"{told}: {worst.detail}")
+    return worst._replace(outcome=Outcome.FLAKY, failure=worst.outcome.value, detail=naming(standing) + worst.detail)
+
+
+def naming(sides: Sequence[Side]) -> str:
+    """How the detail of a disagreement starts."""
+    return ", ".join(f"{side.result.outcome} on {_place(side)} ({side.started[:10]})" for side in sides[::-1]) + ": "
 
 
 def _recency(side: Side) -> tuple[object, ...]:

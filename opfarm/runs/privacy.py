@@ -13,6 +13,8 @@ from pathlib import Path
 from opfarm.cache import cache_dir
 from opfarm.cases.catalogue import SUITE
 from opfarm.diagnosis.text import clean
+from opfarm.outcome import Outcome
+from opfarm.runs.evidence import naming
 from opfarm.runs.run import Header, Result
 from opfarm.stacks.stack import Stack
 
@@ -137,7 +139,9 @@ class Scrubber:
         if not (result.detail or result.log):
             return result
         sides = tuple(side._replace(result=self.result(side.result)) for side in result.sides)
-        return result._replace(detail=self(result.detail)[:_DETAIL_CHARACTERS], log=self._log(result.log), sides=sides)
+        named = naming(sides) * (bool(sides) and result.outcome is Outcome.FLAKY)  # runners' names are public
+        detail = named + self(result.detail.removeprefix(named))[:_DETAIL_CHARACTERS]
+        return result._replace(detail=detail, log=self._log(result.log), sides=sides)
 
     def header(self, header: Header) -> Header:
         cause = header.setup_error and self(header.setup_error)[:_CAUSE_CHARACTERS]

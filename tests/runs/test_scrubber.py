@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 
 from opfarm.outcome import Outcome
+from opfarm.runs.evidence import merged
 from opfarm.runs.privacy import Scrubber
-from opfarm.runs.run import Result
+from opfarm.runs.run import Result, Side
 from opfarm.runs.runfile import read_run
 
 RESULTS = Path(__file__).parents[2] / "results"
@@ -113,3 +114,9 @@ def test_a_secret_goes_wherever_it_stands(scrub):
     for _ in range(200):
         before, after = ("".join(rng.choices(string.printable, k=8)) for _ in range(2))
         assert "made-up-token" not in scrub(f"{before}made-up-token{after}")
+
+
+def test_a_runner_that_is_named_after_its_host_is_still_named(scrub):
+    results = Result("a/b/c/d", "", Outcome.ERROR, "no /data/wang on a100"), Result("a/b/c/d", "", Outcome.PASS)
+    flaky = merged([Side("a100", f"2026-03-0{day}", result) for day, result in enumerate(results, 1)])
+    assert scrub.result(flaky).detail == "error on a100 (2026-03-01), pass on a100 (2026-03-02): no <path> on <host>"

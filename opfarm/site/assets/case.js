@@ -57,7 +57,6 @@ views.set("case", async ({ id = "", stack: stackId }) => {
     heading, h("p.lead", `${stackName(stack)} · ${hardware(stack)}`),
     notice(LOOKS[state][1], h("div.headline", outcome(state)), cell.detail && h("p.cause", cell.detail),
       h("p.muted", stateMeaning(state))),
-    isOutdated(letters[number]) && notice("shaky", t("outdatedLead")),
     caseFacts(id, cell, state),
     cell.log && section(t("log"), h("pre", { tabindex: 0 }, cell.log)),
     cell.history.length && section(t("history"), h("div.plots", versionPlot(cells, letters, number), nightPlot(cell))),

@@ -17,7 +17,6 @@ const isFinding = (state) => site.findings.includes(state);
 const stateName = (state) => (language === "zh" ? STATE_WORDS[state][1] : state);
 const stateMeaning = (state) => STATE_WORDS[state][language === "zh" ? 2 : 0];
 const stateOf = (letter) => site.states[letter.toLowerCase().charCodeAt(0) - 97];
-const isOutdated = (letter) => letter >= "A" && letter <= "Z";
 const release = (stack) => [stack.version, stack.variant && `(${stack.variant})`].filter(Boolean).join(" ");
 const stackName = (stack) => `${stack.framework} ${release(stack)}`;
 const hardware = (stack) =>

@@ -60,7 +60,6 @@ const WORDS = {
   partial: ["partly run, or outdated", "仅部分运行或定义已变"],
 
   noResultOn: ["This case has no result on {stack}.", "此用例在 {stack} 上没有结果。"],
-  outdatedLead: ["The suite has changed this case since. The result is no evidence for it as it is today.", "此用例的定义后来已更改，该结果不能作为当前定义的依据。"],
   error: ["Error", "误差"],
   allowance: ["Allowed", "容差"],
   share: ["Error against allowance", "误差与容差之比"],

@@ -8,24 +8,27 @@ from opfarm.commands import collecting_rarely
 from opfarm.compare.rule import Evidence
 from opfarm.errors import UsageError
 from opfarm.runs.matrix import load_matrix
-from opfarm.runs.suite import shipped_suite
+from opfarm.runs.suite import index_suite, shipped_suite
 from opfarm.runs.table import grid, json_lines, legend, printable, warn_of
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--results", type=Path, default=Path("results"), metavar="DIR", help="default: results")
     parser.add_argument("--op", action="append", default=[], metavar="NAME", help="this op's cases and findings")
+    own = "your own ops, whose outdated results then read as such"
+    parser.add_argument("--ops", type=Path, action="append", default=[], metavar="DIR", help=own)
     parser.add_argument("--json", action="store_true", help="print a line of JSON for each stack and case")
 
 
 @collecting_rarely()
 def main(args: argparse.Namespace) -> int:
-    matrix = load_matrix(args.results, args.op)
+    suite = index_suite(args.ops) if args.ops else shipped_suite()
+    matrix = load_matrix(args.results, args.op, suite)
     warn_of(matrix.damaged, matrix.warnings)
     if not (columns := matrix.columns):
         raise UsageError(f"{args.results} holds no runs; `opfarm run` makes one")
     for column in columns:
-        column.cells = Evidence(column, shipped_suite()).shown
+        column.cells = Evidence(column, suite).shown
     for op in args.op:
         if not any(result.op == op for column in columns for result in column.cells.values()):
             raise UsageError(f"no run holds an op named {op!r}")

@@ -82,16 +82,23 @@ def _without_fragments(headers: list[Header], scope: Scope, evidence: Callable[[
     """A quick run in another environment must not hide the full run of that release, unless the two disagree."""
 
     def yields(part: Header, whole: Header) -> bool:
-        stacks = part.stack, whole.stack
-        kinds = [(s.framework, s.device, s.chip, s.settings, s.precision, s.versions.get(BUILD)) for s in stacks]
+        kinds = [(s.framework, s.device, s.chip, s.settings, s.precision) for s in (part.stack, whole.stack)]
+        builds = [header.stack.versions.get(BUILD) for header in (part, whole)]
+        is_superseded = not part.build and whole.build and _is_rebuilt(part, whole)  # format 1 knew no builds
         if part is whole or part.setup_error or whole.setup_error or kinds[0] != kinds[1]:
+            return False
+        if builds[0] != builds[1] and not is_superseded:
             return False
         few, many = evidence(part.stack.id), evidence(whole.stack.id)
         shared = few.results.keys() & many.results.keys()
         agree = all(few.results[case].outcome is many.results[case].outcome for case in shared)
         agree &= all(change(many.results[case], few.results[case]).is_safe for case in few.troubled & shared)
         agree &= few.findings <= shared  # or a finding that only the partial run has would be lost
-        return agree and bool(few.due(scope.cases)) and not (many.due(scope.cases) or any(doubts_about([few])))
+        return (
+            agree
+            and bool(is_superseded or few.due(scope.cases))
+            and not (many.due(scope.cases) or any(doubts_about([few])))
+        )
 
     return [header for header in headers if not any(yields(header, other) for other in headers)]
 

@@ -1,13 +1,16 @@
 """What an op's code means, as text that no name, comment, annotation or Python version changes."""
 
 import ast
+import gc
 import hashlib
 import importlib.util
 import inspect
 import linecache
+import re
 import sys
 from collections import ChainMap, defaultdict
 from collections.abc import Callable, Iterator, Mapping
+from enum import Enum, EnumMeta
 from functools import cache, partial
 from itertools import count
 from pathlib import Path
@@ -105,6 +108,14 @@ class _Reader:
             return "partial", self.value((value.func, value.args, value.keywords))
         if isinstance(value, MethodType):
             return "method", self.value((value.__func__, value.__self__))
+        if isinstance(value, Enum):
+            return "member", value.name, self.value(value.value), self.value(type(value))
+        if isinstance(value, EnumMeta):
+            return self.value({name: x for name, x in vars(value).items() if _is_written(x)}), self.value(list(value))
+        if isinstance(value, np.vectorize):
+            return "vectorize", self.value(value.pyfunc), value.otypes
+        if isinstance(value, np.ufunc) and "(vectorized)" in value.__name__:  # from np.frompyfunc
+            return "ufunc", [self.value(x) for x in gc.get_referents(value) if callable(x)]
         if isinstance(value, property):
             return self.value(value.fget)
         if isinstance(value, ModuleType):
@@ -114,17 +125,21 @@ class _Reader:
             self.words.add(name.rpartition(".")[2])
             return "library", name
         if isinstance(value, FunctionType):  # whoever is handed it may call it with keywords
-            return self.function(value), list(inspect.signature(value, follow_wrapped=False).parameters)
+            parameters = list(inspect.signature(value, follow_wrapped=False).parameters)
+            return self.function(value), parameters, self._members(value)
         if isinstance(value, type):
             return self.value(value.__bases__), self._members(value)
         if hasattr(value, "__wrapped__"):
             return self.value(value.__wrapped__)
-        return (self.value(type(value)), self._members(value)) if hasattr(value, "__dict__") else repr(value)
+        if hasattr(value, "__dict__") or _is_own(type(value).__module__):
+            return self.value(type(value)), self._members(value)
+        return re.sub(r" at 0x\w+", "", repr(value))
 
     def _members(self, owner: object) -> object:
         """Without those that Python adds."""
-        members = vars(owner).items()
-        return [(name, self.value(x)) for name, x in members if not name.startswith("__") or _is_written(x)]
+        slots = {name: getattr(owner, name, None) for name in getattr(type(owner), "__slots__", ())}
+        members = (slots | dict(getattr(owner, "__dict__", {}))).items()
+        return [(name, self.value(x)) for name, x in members if not name.startswith(("__", "_abc_")) or _is_written(x)]
 
     def function(self, function: FunctionType, defaults: bool = True) -> object:
         code = function.__code__

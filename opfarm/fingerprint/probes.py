@@ -16,6 +16,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from opfarm import suite
 from opfarm.cases.case import Case
+from opfarm.errors import SuiteError
 from opfarm.fingerprint.code import ANY_STEP
 from opfarm.reference.dtypes import FORMATS, Array
 from opfarm.suite import Input, Sample, cycle, normal
@@ -188,7 +189,10 @@ def _judging(dtype: str) -> list[str]:
     values = np.array([1, 0, 65500, inf, nan] if dtype in FORMATS else [1, 0, 1 << 60])
     expected = Expected(0, "output", values.shape, dtype, values, np.abs(values) / 64 if dtype in FORMATS else None)
     expectation = Expectation(_ANY_CASE, {}, Made({}, {}, [expected]))
-    return [judge(expectation, [output]).outcome.value for output in _attempts(values, dtype)]
+    try:
+        return [judge(expectation, [output]).outcome.value for output in _attempts(values, dtype)]
+    except SuiteError:  # a judge that refuses this question is another judge
+        return []
 
 
 def _attempts(values: Array, dtype: str) -> Iterator[Returned]:

@@ -136,7 +136,8 @@ class _Night:
         absent = (all_runs(self.earlier) if new else own) - store.runs.keys()
         damaged = doubts | {name for name in absent if store.results / name in store.archive.damaged}
         yield from ((MISSING, remark("damaged", file=file).text) for file in sorted(damaged - store.unjudged))
-        if new and (gone := own & absent - damaged):
+        retired = {run.name for run in store.stored(own) if run.retired}
+        if new and (gone := retired | own & absent - damaged):
             yield MISSING, f"findings whose earlier outcome was deleted or retired with {max(gone)}: {some(new, 3)}"
         elif new:
             yield NOTE, f"findings with no earlier outcome to compare with: {some(new, 3)}"

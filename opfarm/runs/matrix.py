@@ -12,7 +12,8 @@ from opfarm.runs.listing import Listing, Stored
 from opfarm.runs.run import Header, Result, Run, Side
 from opfarm.runs.runfile import DamagedRun
 from opfarm.runs.suite import Suite, shipped_suite
-from opfarm.stacks.stack import Stack
+from opfarm.stacks.device import device_kinds
+from opfarm.stacks.stack import BUILD, Stack
 from opfarm.stacks.versions import same_version
 
 
@@ -42,9 +43,9 @@ class Matrix:
     warnings: list[str] = field(default_factory=list)
 
 
-def load_matrix(results: Path, ops: Collection[str] = ()) -> Matrix:
+def load_matrix(results: Path, ops: Collection[str] = (), suite: Suite | None = None) -> Matrix:
     """With `ops`, only their cells."""
-    archive = Archive(Listing(results), shipped_suite())
+    archive = Archive(Listing(results), suite or shipped_suite())
     columns = [archive.column(header.stack, ops) for header in archive.headers]
     return Matrix(columns, list(archive.damaged.values()), archive.listing.warnings)
 
@@ -90,8 +91,11 @@ class Archive:
             {case: side.started for case, side in cells.items()},
             {case: side.runner for case, side in cells.items()},
             self.unreadable(runs[0].path.parent.name, damaged),
-            [] if newest.is_broken else [header for header in self._breakdowns if could_be(header.stack, stack)],
+            [] if newest.is_broken else self.breakdowns(stack),
         )
+
+    def breakdowns(self, stack: Stack) -> list[Header]:
+        return [header for header in self._breakdowns if could_be(header.stack, stack)]
 
     def origin(self, stack: Stack, was: Result | None, now: Result) -> Result | None:
         """For an error that has grown at all: the first wrong result of that case on this stack."""
@@ -118,10 +122,10 @@ class Archive:
         """A stack that did not start is only partly observed, so its repair shows up under another id."""
         alike = (runs for runs in self.runs.values() if could_be(old.stack, runs[0].header.stack))
         later = (run.header for runs in alike for run in runs if run.header.recency > old.started)
-        return any(_is_in_place_of(new, old) for new in later if not new.setup_error)
+        return any(is_in_place_of(new, old) for new in later if not new.setup_error)
 
 
-def _is_in_place_of(new: Header, old: Header) -> bool:
+def is_in_place_of(new: Header, old: Header) -> bool:
     is_other_entry = new.entries and old.entries and set(new.entries).isdisjoint(old.entries)
     return new.runner == old.runner and set(new.cards) >= set(old.cards) and not is_other_entry
 
@@ -136,7 +140,16 @@ def could_be(partial: Stack, stack: Stack) -> bool:
     return (
         (partial.framework, partial.device) == (stack.framework, stack.device)
         and partial.chip.lower() in ("", stack.chip.lower(), stack.family.lower())
-        and all(same_version(version, stack.versions.get(part, "")) for part, version in partial.versions.items())
+        and all(_fits(part, version, stack) for part, version in partial.versions.items())
         and partial.settings.items() <= stack.settings.items()
         and partial.is_compile_only == stack.is_compile_only
     )
+
+
+def _fits(part: str, version: str, stack: Stack) -> bool:
+    """A probe and a framework that has started do not list the same parts, nor always mean the same by one."""
+    if part not in stack.versions or version == "unknown":
+        return part != BUILD
+    kind = device_kinds().get(stack.device)
+    is_brought_along = stack.framework == "torch" and kind is not None and part in kind.bundled
+    return is_brought_along or same_version(version, stack.versions[part])

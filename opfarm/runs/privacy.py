@@ -74,12 +74,15 @@ _FIRST_RULES: list[_Rule] = [
     (rf"(?<!{_WORD}){_WORD}{{1,512}}@(?!@?[A-Z]+_\d|latest\b)[\w\[]{_WORD}*", "<address>"),
     (r"""(?<![^\s"'=(:IL])/[^\s"':]{0,512}/(?:site|dist)-packages\b""", "<packages>"),
     (r"""(?<![^\s"'=(:])/[^\s"':]{0,512}/bin/python[\d.]{0,6}""", "<python>"),
+    (r"(?<=Command )'.*'(?= (?:returned|died|timed))", "<command>"),  # its arguments may be anything
+    (r"""(?i)(--[\w-]{0,30}(?:token|secret|passw(?:or)?d|key|user)["',= ]{1,4})[^\s"',]+""", r"\1<secret>"),
     (r"opfarm_ops_\w+(?:[./]\w+)*", "<ops>"),  # that package is named after the user's folder
 ]
 _LATER_RULES: list[_Rule] = [
     (r"""(?<=["'`\u2018])(?P<path>(?:~|\.\.?)?/[^\n"'`\u2019]{1,1000})(?=["'`\u2019])""", _path),
-    (r"""(?:(?<![\w<>)\]/.*])|(?<=-[IL>]))(?P<path>(?:~[\w.-]*|\.\.?|/)?/[^\s/"'`:,;=*][^\s"'`:,;\])]*)""", _path),
-    (r"(?<![\w<>/.+-])(?!(?:opfarm|jittor|torch|aten|c10)\w*/)(?P<path>(?:[\w.-]+/){2,30}[\w.+-]+\.[a-z]\w*)", _path),
+    (r"""(?:(?<![\w<>)\]/.*])|(?<=-[A-Za-z>]))(?P<path>(?:~[\w.-]*|\.\.?|/)?/[^\s/"'`:,;=*][^\s"'`:,;\])]*)""", _path),
+    (r"(?<![\w<>/.+-])(?!(?:opfarm|jittor|torch|aten|c10|type|misc)\w*/)"
+     r"(?P<path>(?:[\w.-]+/){1,30}[\w.+-]+\.[a-z]\w*)", _path),
     (r"(?<=module load )[^,\n]{1,200}?(?=,| failed|$)", "<module>"),
     (r"(?i)\b(?:GPU-|MIG-)?[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\b(?:GPU|MIG)-[0-9a-f][0-9a-f-]{3,}", "<id>"),
     (r"(?<![\w.])(\d{1,3}(?:\.\d{1,3}){3})(:\d{1,5})?(?!\w|\.\d)", _address),

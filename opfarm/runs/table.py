@@ -40,7 +40,7 @@ def json_lines(header: Header, results: Iterable[Result]) -> Iterator[str]:
     stack = header.stack
     shared = json.dumps({"stack": stack.id, "framework_version": stack.framework_version, **asdict(stack)})[1:]
     if header.setup_error:
-        unknown = dict.fromkeys(("case", "op", "dtype", "mode"))
+        unknown = dict.fromkeys((*Result._fields, "op", "dtype", "mode"))
         yield f"{json.dumps({**unknown, 'outcome': Outcome.SETUP_ERROR, 'detail': header.setup_error})[:-1]}, {shared}"
     for result in results:
         op, _, dtype, mode = result.case.split("/")

@@ -16,7 +16,7 @@ from opfarm.errors import UsageError
 from opfarm.outcome import Outcome
 from opfarm.runs.evidence import merged
 from opfarm.runs.listing import Listing, Stored
-from opfarm.runs.matrix import Archive, Column
+from opfarm.runs.matrix import Archive, Column, is_in_place_of
 from opfarm.runs.run import Header, Result, Side
 from opfarm.runs.runfile import stamp_of
 from opfarm.runs.suite import Suite, index_suite, shipped_suite
@@ -41,7 +41,11 @@ class _Past:
         self.nearest = next(self._columns(), None)
         is_recorded = any(each.stack == self.stack for each in everything.headers)
         unread = Column(header, doubts=everything.unreadable(self.stack.id))
-        self.own = replace(everything.column(self.stack), breakdowns=[]) if is_recorded else unread
+        self.own = everything.column(self.stack) if is_recorded else unread
+        broken = everything.breakdowns(self.stack)
+        self.own.breakdowns = [
+            old for old in broken if not (old.started == header.started or is_in_place_of(header, old))
+        ]
 
     def _columns(self) -> Iterator[Column]:
         """The stack's own, then the nearest others: an upgrade is judged by what it changes."""
@@ -76,7 +80,10 @@ class Baseline:
         self.accepted = Archive(listing, self.suite, filter(self._is_accepted, listing.runs))
         self.accepted.is_dropped = self._has_left
         everything = Archive(listing if self.folder == recorder.folder else Listing(recorder.folder), self.suite)
-        self.pasts = {b.name: _Past(recorder.header_of(b), self.accepted, everything) for b in recorder.benches}
+        self.pasts = {}
+        for bench in recorder.benches:
+            header = replace(recorder.header_of(bench), cards=[station.card for station in bench.stations])
+            self.pasts[bench.name] = _Past(header, self.accepted, everything)
         self.seen: dict[str, Counter[str]] = defaultdict(Counter)  # by bench, the cases of each op
         self.working: dict[str, set[str]] = defaultdict(set)  # the ops of which one has passed, now or before
         self.markers: set[Path] = set()

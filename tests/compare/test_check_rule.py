@@ -291,3 +291,22 @@ def test_no_build_answers_for_another(named: bool, tmp_path: Path) -> None:
     assert gaps(ask(tmp_path)) == ["other-build"]
     assert ask(tmp_path, new=NEW.id).verdict == NO_REGRESSIONS
     assert ask(tmp_path, new="torch==2.0,build==bbbb").verdict == REGRESSIONS
+
+
+@pytest.mark.parametrize("probed", [{"cuda": "13.0.88"}, {"torch_npu": "unknown"}, {"torch_npu": "2.1.0"}])
+def test_a_probe_that_words_a_stack_otherwise_hides_no_breakdown(probed: dict[str, str], tmp_path: Path) -> None:
+    old, new = (stack(version, device="cuda", cuda="12.4") for version in ("1.0", "2.0"))
+    record(tmp_path, old, new)
+    store(tmp_path, stack("2.0", device="cuda", **probed), day=2, setup_error="it does not import")
+    assert ask(tmp_path).verdict == REGRESSIONS
+    store(tmp_path, new, rows(new), 3)
+    assert (ask(tmp_path).verdict, len(Archive(Listing(tmp_path), SUITE).headers)) == (NO_REGRESSIONS, 2)
+
+
+@pytest.mark.parametrize(("was", "verdict"), [(Outcome.PASS, NO_REGRESSIONS), (Outcome.FAIL, NOT_ENOUGH)])
+def test_runs_that_know_no_build_give_way_to_one_that_agrees(was: Outcome, verdict: str, tmp_path: Path) -> None:
+    record(tmp_path, OLD)
+    store(tmp_path, NEW, rows(NEW, {SMALL: was}))
+    for version in "1.0", "2.0":
+        store(tmp_path, stack(version, build=version), rows(NEW), 2, build=version)
+    assert ask(tmp_path).verdict == verdict

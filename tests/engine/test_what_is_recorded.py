@@ -148,3 +148,13 @@ def test_a_baseline_fails_an_op_that_was_asked_for_and_has_never_passed(new_farm
     assert farm.run("never_cast").outcomes == {"unengaged": "unsupported"}
     finished = farm.pytest("never_cast", "--baseline")
     assert finished.status == 1 and "no case passed on either side, in never_cast" in finished.output
+
+
+def test_a_card_that_does_not_start_fails_a_baseline_until_it_does(new_farm):
+    farm = new_farm("mock_torch", CARDS="2")
+    (farm.folder / "broken0").touch()
+    assert farm.run("faults", "--device=npu", "-n2", *only("right")).setup_errors
+    (farm.folder / "broken0").unlink()
+    for card, status in ("1", 1), ("0", 0), ("1", 0):
+        farm.environ["ASCEND_RT_VISIBLE_DEVICES"] = card
+        assert farm.pytest("faults", "-m", "npu", "--baseline", *only("right")).status == status

@@ -260,3 +260,11 @@ def test_a_run_from_the_future_is_named(reds, opfarm):
     future = store(RESULTS, STACK, shipped(STACK, ["silu"]), at="2999-01-01T00:00:00.0Z")
     assert f"{future.name} is dated in the future" in opfarm("night", "verdict").out
     assert f"{future.name} is dated in the future" in opfarm("show").err
+
+
+def test_nor_does_a_retired_card(reds, opfarm):
+    results = [result._replace(card="c1" if result.case == CASE else "c2") for result in shipped(STACK, ["silu"])]
+    report(8, store(RESULTS, STACK, results, 8).relative_to(RESULTS).as_posix())
+    assert opfarm("retire", "--runner=lab", "--card=c1").status == 0
+    report(9, run(9, "fail"))
+    assert reds() == ["missing"]

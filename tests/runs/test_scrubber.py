@@ -37,6 +37,11 @@ def scrub(monkeypatch):
         ("at /data/wang wei/project/a.bin", "at <path> <path>"),
         ("peer 8.130.12.7, host-10.20.30.42, gpu07.acme.fr", "peer <address>, host-<address>, <address>"),
         ("sourcing module load wang/x failed, with status 1", "sourcing module load <module> failed, with status 1"),
+        ("Command '['get', '-p', 'abc']' returned 1", "Command <command> returned 1"),
+        (
+            "get --user wang '--password', 'abc' -i/data/wang/k wang/x.bin",
+            "get --user <secret> '--password', '<secret>' -i<path> <path>",
+        ),
         ("got made-up-token", "got <secret>"),
         ("proxy http://me:p@ss/w0rd@proxy.corp:3128 refused", "proxy <url> refused"),
         ("me:p@ss@10.1.2.3:3128", "<address>"),

@@ -22,7 +22,7 @@ from opfarm.verdict.expectation import Expectation
 ROOT = Path(__file__).parents[2]
 FILES = {
     "mine.py": """
-import functools
+import enum, functools
 import numpy as np
 from opfarm.suite import Sample, normal, op
 from . import helpers
@@ -39,6 +39,18 @@ class Shift:
     def apply(self, x):
         return x + 11
 
+class Mode(enum.Enum):
+    A = 41
+
+class Slotted:
+    __slots__ = ["size"]
+
+SLOTTED = Slotted()
+SLOTTED.size = 43
+def tagged(): pass
+tagged.gain = 47
+OTHERS = np.vectorize(lambda a: a * 53), np.frompyfunc(lambda b: b * 59, 1, 1), np.random.RandomState(0), object()
+
 @functools.lru_cache(None)
 def size():
     return 13
@@ -46,6 +58,7 @@ def size():
 @op(samples=[Sample("s", x=normal(3, 5))])
 def mine(x):
     from .helpers import late
+    x = x * Mode.A.value * SLOTTED.size * tagged.gain * OTHERS[0](1)
     return Shift().apply(helper(np.exp(x), by=1)) + helpers.twice(x) * TABLE[2500] + CURVES["a"](x) * size() + late(x)
 
 mine.bind(torch=lambda torch, x, gain=37: helpers.call(torch.exp(x) * 2), jittor=lambda jt, x: jt.exp(x) * 2)
@@ -88,7 +101,7 @@ def after(tmp_path_factory):
         [("def mine(x):", 'def mine(x: "Array") -> "Array":\n    """Doc."""  # comment')],
         [("torch.exp(x) * 2)", "(\n  torch.exp( x )*2\n))")],
         [("\n", "\r\n")],
-        [("\nimport functools", "\ufeffimport functools")],
+        [("\nimport enum", "\ufeffimport enum")],
         [("jt.exp(x) * 2", "jt.exp(x) * 3")],
         [('"s", ', '"s", workloads=["w"], ')],
         [("helper(", "aid(")],
@@ -120,7 +133,7 @@ def test_form_does_not_count(after, edits):
         ("normal(3, 5)", "normal(3, 5).strided()"),
         ("normal(3, 5)", "normal(3, 5).plant((2, 4), 0)"),
         ("np.arange(5000)", "np.arange(5000) * (np.arange(5000) != 2500)"),
-        *((number, "3") for number in ("v * 5", "11", "13", "17", "19", "23", "37")),
+        *((number, "3") for number in ("v * 5", "11", "13", "17", "19", "23", "37", "41", "43", "47", "53", "59")),
     ],
     ids=lambda edit: edit[0],
 )

@@ -56,6 +56,7 @@ def clone(tmp_path_factory):
     folder = tmp_path_factory.mktemp("user")
     files = shutil.ignore_patterns(".*", "__pycache__")
     shutil.copytree(ROOT, folder / "clone", ignore=files)
+    shutil.rmtree(folder / "clone/site", ignore_errors=True)  # What ./quickstart published here.
     venv.create(folder / "venv", symlinks=True)
     subprocess.run([*PIP, f"--python={folder}/venv/bin/python", "install", "."], cwd=folder / "clone", check=True)
     return folder / "clone"

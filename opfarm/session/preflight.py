@@ -16,6 +16,7 @@ from opfarm.stacks.prune import prune_daily
 from opfarm.stacks.stack import Stack, Target
 from opfarm.supervisor.card_lock import CardLocks
 from opfarm.supervisor.examiner import Examiner
+from opfarm.supervisor.variables import blame
 from opfarm.supervisor.worker import Seat, Worker
 from opfarm.verdict.store import ReferenceStore
 
@@ -166,7 +167,7 @@ def _failure_to_start(worker: Worker) -> SetupError | None:
     try:
         worker.start()
     except SetupError as error:
-        return error
+        return blame(worker, error)
     return None
 
 

@@ -102,6 +102,33 @@ def test_what_a_failing_script_prints_stays_on_the_machine(new_farm, key, script
     assert SECRET in log.read_text() and str(log) in finished.output and log.stat().st_mode & 0o077 == 0
 
 
+@pytest.mark.parametrize(
+    ("name", "value"), [("TORCH_LOGS", "nonsense"), ("TORCH_LOGS_OUT", "/absent/log"), ("PYTHONHASHSEED", "x")]
+)
+def test_a_wrong_variable_is_the_machines_fault(new_farm, name, value):
+    farm = new_farm()
+    (farm.folder / "env.sh").write_text(f"export {name}={value}\n")
+    entry = {"framework": "torch", "versions": ["2.13.0"], "device": "cpu", "interpreter": sys.executable}
+    (farm.folder / "matrix.yaml").write_text(json.dumps({"stacks": [{**entry, "activate": ["env.sh"]}]}))
+    finished = opfarm(farm, "run", "--stack=torch2.13.0-cpu", "--op=silu")
+    (run,) = finished.runs
+    assert (finished.status, run.header.setup_fault, len(run.results)) == (1, "machine", 0)
+    assert name in (farm.folder / "cache/opfarm" / run.header.log_file).read_text()
+
+
+def test_a_release_that_only_mentions_a_variable_keeps_its_fault(new_farm, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import sys\n"
+        "class Broken:\n"
+        "    def find_spec(name, *_):\n"
+        "        if name == 'torch._C': raise ValueError('broken; set VERBOSE or PYTHONPATH to see why')\n"
+        "sys.meta_path.insert(0, Broken)\n"
+    )
+    farm = new_farm(PYTHONPATH=f"{tmp_path}:{ROOT}", VERBOSE="1")
+    (run,) = opfarm(farm, "run", "--framework=torch", "--op=silu").runs
+    assert run.header.setup_fault == "stack" and "broken" in run.header.setup_error
+
+
 def test_a_private_op_leaves_neither_its_source_nor_its_folder(new_farm):
     farm = new_farm("mock_torch")
     (folder := farm.folder / "wang-project").mkdir()

@@ -10,35 +10,36 @@ from opfarm.supervisor.worker import Worker
 
 _CHOOSES_THE_STACK = re.compile(r"PATH|PYTHONPATH|LD_\w+|HOME|XDG_CACHE_HOME")  # without it, another might start
 _FRAME = re.compile(r'^ +File ".*', re.M)
+_SOURCE_LINE = re.compile(r"^    .*", re.M)
+_QUOTED = re.compile(r"""(?<!\w)(['"])(.{1,1000}?)\1""")
 
 
 def blame(worker: Worker, error: SetupError) -> SetupError:
     """The error is the machine's if the stack starts without the variables that it speaks of."""
-    host = worker.host
-    if error.is_machines or worker.observed or not (names := mentioned(host.environ, error.log)):
+    if error.is_machines or worker.observed:
         return error
-    rest = {name: value for name, value in host.environ.items() if name not in names}
-    control = Worker(replace(worker.seat, host=replace(host, environ=rest)), worker.op_packages, worker.on_wait)
-    try:
-        control.start()
-    except SetupError:
-        return error
-    finally:
-        control.close()
-    return Unavailable(
-        f"it starts only without {', '.join(names)} in the environment; correct or unset that", error.log
-    )
+    environ, log, removed = dict(worker.host.environ), error.log, []
+    while names := _mentioned(environ, log):  # one wrong variable can hide the next
+        removed += names
+        environ = {name: value for name, value in environ.items() if name not in names}
+        control = Worker(
+            replace(worker.seat, host=replace(worker.host, environ=environ)), worker.op_packages, worker.on_wait
+        )
+        try:
+            control.start()
+        except SetupError as again:
+            log = again.log
+        else:
+            return Unavailable(f"it starts only without {', '.join(removed)}; correct the environment", error.log)
+        finally:
+            control.close()
+    return error
 
 
-def mentioned(environ: Mapping[str, str], log: str) -> list[str]:
-    """The variables whose name or value stands in the log's last error, or in the line that raised it."""
+def _mentioned(environ: Mapping[str, str], log: str) -> list[str]:
+    """The variables that the log's last error, or the line that raised it, names; and those whose value it quotes."""
     told = _FRAME.split(log)[-1]
-    return sorted(
-        name
-        for name, value in environ.items()
-        if not _CHOOSES_THE_STACK.fullmatch(name) and (_holds(told, name) or _holds(told, value))
-    )
-
-
-def _holds(text: str, word: str) -> bool:
-    return len(word) > 1 and bool(re.search(rf"(?<![\w/.]){re.escape(word)}(?![\w/])", text))
+    words = set(re.findall(r"\w\w+", told))
+    quoted = {value for _, value in _QUOTED.findall(_SOURCE_LINE.sub("", told))}
+    found = (name for name, value in environ.items() if name in words or value in quoted)
+    return sorted(name for name in found if not _CHOOSES_THE_STACK.fullmatch(name))

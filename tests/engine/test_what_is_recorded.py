@@ -3,6 +3,7 @@
 import json
 import lzma
 import os
+import re
 import subprocess
 import sys
 from importlib import metadata
@@ -114,6 +115,13 @@ def test_a_wrong_variable_is_the_machines_fault(new_farm, name, value):
     (run,) = finished.runs
     assert (finished.status, run.header.setup_fault, len(run.results)) == (1, "machine", 0)
     assert name in (farm.folder / "cache/opfarm" / run.header.log_file).read_text()
+
+
+def test_two_wrong_variables_are_both_named(new_farm):
+    farm = new_farm(TORCH_LOGS="nonsense", TORCH_LOGS_OUT="/absent/log")
+    (run,) = opfarm(farm, "run", "--framework=torch", "--op=silu").runs
+    assert run.header.setup_fault == "machine"
+    assert {"TORCH_LOGS", "TORCH_LOGS_OUT"} <= set(re.findall(r"\w+", run.header.setup_error))
 
 
 def test_a_release_that_only_mentions_a_variable_keeps_its_fault(new_farm, tmp_path):

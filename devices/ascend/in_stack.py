@@ -58,7 +58,7 @@ class AscendHooks(Hooks):
         compiler = jt.compiler
         if not getattr(compiler, "has_acl", False):
             raise RuntimeError("Jittor's ACL back end did not load. The cause follows `load ACL failed` in its log.")
-        jt.flags.use_cuda = 2
+        jt.flags.use_cuda = 1
         # Jittor has no switches here. Its aclnn calls let matmul lower fp32 and forbid that for convolution;
         # the older back end leaves convolution at CANN's default, which lowers it.
         aclnn = os.path.exists(os.path.join(compiler.jittor_path, "extern", "acl", "aclnn"))

@@ -53,7 +53,7 @@ class CudaHooks(Hooks):
         compiler = jt.compiler
         if not (compiler.has_cuda and compiler.is_cuda):
             raise RuntimeError("Jittor's CUDA back end did not load, or sees no GPU. Run `opfarm probe --device cuda`.")
-        jt.flags.use_cuda = 2
+        jt.flags.use_cuda = 1
         if "tf32_matmul" in settings:
             jt.flags.use_tensorcore = int(settings["tf32_matmul"])
         if jt.flags.use_tensorcore > 1:

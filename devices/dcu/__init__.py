@@ -8,6 +8,7 @@ from opfarm.stacks.host import Host
 
 from . import driver, dtk, visibility
 from .hipcc import Hipcc
+from .in_stack import NEEDS_MPI
 
 
 class Dcu(DeviceKind):
@@ -26,14 +27,19 @@ class Dcu(DeviceKind):
             return Probe([], versions, problems)
         versions = driver.versions(host) | versions
         cards, hidden = visibility.visible(gpus, host.environ)
-        return Probe(cards, versions, problems + hidden + dtk.problems(host, versions, cards))
+        has_mpi = not host.run(host.environ.get("mpicc_path") or "mpicc", "--showme:compile")[0]
+        problems += hidden + dtk.problems(host, versions, cards)
+        return Probe(cards, versions, problems, {} if has_mpi else {"jittor": NEEDS_MPI})
 
     def select(self, card: Card, host: Host) -> dict[str, str | None]:
         # A card's id counts every GPU of the runtime, so the other filters must go.
         return {**dict.fromkeys(visibility.VARIABLES), "HIP_VISIBLE_DEVICES": card.id}
 
     def review(self, packages: Mapping[str, str], probe: Probe) -> list[str]:
-        return dtk.review_torch(packages.get("torch", ""), probe.versions.get("dtk")) if probe.cards else []
+        if not probe.cards:
+            return []
+        lacks = [lack for framework, lack in probe.lacks.items() if framework in packages]
+        return dtk.review_torch(packages.get("torch", ""), probe.versions.get("dtk")) + lacks
 
 
 KIND = Dcu()

@@ -14,6 +14,9 @@ from opfarm.worker.hooks import Hooks, Observed
 TF32_FRACTION_BITS = 10
 WITHOUT_TF32 = ("gfx906", "gfx926")
 
+# Its ROCm back end always builds its RCCL ops, with the flags that `mpicc --showme:compile` prints.
+NEEDS_MPI = "Jittor needs mpicc for a DCU, even with one card. Install Open MPI with its headers, or load its module."
+
 
 class DcuHooks(Hooks):
     torch_device = "cuda"
@@ -37,7 +40,10 @@ class DcuHooks(Hooks):
         hipcc = shutil.which(os.environ.get("hipcc_path") or "hipcc")  # noqa: SIM112
         if not hipcc:
             raise RuntimeError("Jittor needs hipcc for a DCU. Source DTK's env.sh.")
-        return {**super().jittor_environment(), "hipcc_path": hipcc}
+        mpicc = shutil.which(os.environ.get("mpicc_path") or "mpicc")  # noqa: SIM112
+        if not mpicc:
+            raise RuntimeError(NEEDS_MPI)
+        return {**super().jittor_environment(), "hipcc_path": hipcc, "use_mpi": "1", "mpicc_path": mpicc}
 
     def start_jittor(self, jt: Any, settings: Mapping[str, bool]) -> Observed:
         if not getattr(jt.compiler, "has_rocm", False):
@@ -45,7 +51,7 @@ class DcuHooks(Hooks):
                 "Jittor's ROCm back end did not load. The cause follows `load ROCm failed` in its log; "
                 "its package folder must be writable."
             )
-        jt.flags.use_cuda = 2
+        jt.flags.use_cuda = 1
         jt.flags.use_tensorcore = 0  # its meaning is defined for NVIDIA's libraries only
         banner = subprocess.check_output([jt.compiler.hipcc_path, "--version"], errors="replace")
         version = re.search(r"version:? +(\d\S*)", banner)

@@ -93,6 +93,13 @@ SIGNATURES = [
     ),
     Signature(
         Outcome.SETUP_ERROR,
+        "has no attribute 'mpi_compile_flags'",
+        advice="Jittor's ROCm back end needs MPI, even with one card. Install Open MPI, and do not set use_mpi=0.",
+        rank=Rank.ROOT,
+        is_machines=True,
+    ),
+    Signature(
+        Outcome.SETUP_ERROR,
         r"hymgr\.c:\d{1,5}, WARNING\]: Version mismatch",
         advice="DTK does not fit the driver. Install a pair that Hygon lists, and mount the host's /opt/hyhal.",
         rank=Rank.WARNING,

@@ -6,7 +6,8 @@ from opfarm.repro.device import hooks_of, kind_of
 from opfarm.repro.excerpt import literal
 from opfarm.stacks.stack import DOWNLOADS, Stack
 from opfarm.suite.inputs import INDEX
-from opfarm.worker.jittor_adapter import DOWNLOAD_FLAGS, RUN_FLAGS
+from opfarm.worker.jittor_adapter import COPIED_LAYOUTS, DOWNLOAD_FLAGS, RUN_FLAGS
+from opfarm.worker.jittor_meter import ON_CPU
 
 
 class Dialect(ABC):
@@ -46,7 +47,14 @@ class Dialect(ABC):
     def shapes(self, shape: tuple[int, ...]) -> list[tuple[int, ...]]:
         """Those that count as `shape`."""
 
+    def layout(self, name: str) -> str:
+        return name
+
     def finishing(self) -> list[str]:
+        return []
+
+    def closing(self) -> list[str]:
+        """The check for a fallback, which comes after the values'."""
         return []
 
 
@@ -87,8 +95,11 @@ class Torch(Dialect):
         return [shape]
 
     def finishing(self) -> list[str]:
+        return [f"torch.{self.device}.synchronize()"] * (self.device != "cpu")
+
+    def closing(self) -> list[str]:
         on_device = f"assert all(y.device.type == {self.device!r} for y in outputs), 'the output is on the CPU'"
-        return [] if self.device == "cpu" else [f"torch.{self.device}.synchronize()", on_device]
+        return [on_device] * (self.device != "cpu")
 
 
 class Jittor(Dialect):
@@ -117,10 +128,10 @@ class Jittor(Dialect):
         return f"{variable}.start_grad()"
 
     def call(self, function: str, arguments: str, mode: str, dtype: str) -> list[str]:
-        line = f"result = {function}({arguments})"
+        line, start = f"result = {function}({arguments})", ["jt.profiler.start(0, 0)"] * self._is_on_card
         if mode != "autocast":
-            return [line]
-        return ["with jt.flag_scope(auto_mixed_precision_level=5):", f"    {line}"]
+            return [*start, line]
+        return [*start, "with jt.flag_scope(auto_mixed_precision_level=5):", f"    {line}"]
 
     def gradients(self, leaves: str) -> str:
         return f"jt.grad(sum((y * seed).sum() for y, seed in zip(roots, seeds)), {leaves})"
@@ -131,8 +142,19 @@ class Jittor(Dialect):
     def shapes(self, shape: tuple[int, ...]) -> list[tuple[int, ...]]:
         return [shape] if shape else [(), (1,)]
 
+    def layout(self, name: str) -> str:
+        return "contiguous" if self._is_on_card and name in COPIED_LAYOUTS else name
+
     def finishing(self) -> list[str]:
-        return ["jt.sync(outputs)"]
+        on_cpu = ["jt.profiler.stop()", f"on_cpu = [row[0] for row in jt.profiler.report() if {ON_CPU!r} in row[0]]"]
+        return ["jt.sync(outputs)", *on_cpu * self._is_on_card]
+
+    def closing(self) -> list[str]:
+        return ["assert not on_cpu, f'these kernels ran on the CPU: {on_cpu}'"] * self._is_on_card
+
+    @property
+    def _is_on_card(self) -> bool:
+        return not kind_of(self.stack).is_host
 
 
 DIALECTS: dict[str, type[Torch | Jittor]] = {"torch": Torch, "jittor": Jittor}

@@ -19,7 +19,7 @@ from opfarm.worker.layouts import laid_out
 
 _SCRIPT_NAMES = (
     *("np", "os", "sys", "math", "zlib", "torch", "jt", "settings", "random", "output_gradient"),
-    *("stored", "view", "result", "outputs", "shapes", "roots", "seeds", "got", "expected"),
+    *("stored", "view", "result", "outputs", "shapes", "roots", "seeds", "got", "expected", "on_cpu"),
 )
 
 
@@ -76,6 +76,7 @@ def _program(case: Case, stack: Stack, module: str, result: Result | None) -> st
         if limits and result and result.tensor == f"input {name}":
             check = excerpts.quote(runtime.check, "check")
             checks.append(f"{check}('input {name}', {dialect.array(tensors[name])}, {variables[name]})")
+    checks += dialect.closing()
     checks.append("print('ok')" if limits else "print('ok: it ran; its values were not checked')")
 
     imports = [*sorted({"import sys", *excerpts.imports}), *dialect.loading(), *(f"import {x}" for x in plugins)]
@@ -89,7 +90,7 @@ def _seed_lines(case: Case, seeds: dict[int, Operand], dialect: Dialect, excerpt
     known = literal({position: seed.values.shape for position, seed in seeds.items()})
     observed = f"{{i: tuple(y.shape) for i, y in enumerate(outputs) if {dialect.is_float}}}"
     seed = f"{dialect.tensor('output_gradient(i, shapes[i])', dtype)} for i in shapes"
-    if case.gradient_layout != "contiguous":
+    if dialect.layout(case.gradient_layout) != "contiguous":
         stored = f"{excerpts.quote(laid_out, 'laid_out')}(output_gradient(i, shapes[i]), {case.gradient_layout!r})"
         seed = f"view({dialect.tensor('stored', dtype)}) for stored, view in ({stored} for i in shapes)"
     return [
@@ -109,7 +110,7 @@ def _tensor_lines(
     lines = []
     for name, recipe in case.inputs.items():
         dtype = "float32" if name in case.widened else recipe.dtype or case.dtype
-        if recipe.layout == "contiguous":
+        if dialect.layout(recipe.layout) == "contiguous":
             lines.append(f"{tensors[name]} = {dialect.tensor(variables[name], dtype)}")
         else:
             lines.append(f"stored, view = {excerpts.quote(laid_out, 'laid_out')}({variables[name]}, {recipe.layout!r})")

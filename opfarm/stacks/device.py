@@ -39,6 +39,7 @@ class Probe:
     cards: list[Card] = field(default_factory=list)  # only those that the user's *_VISIBLE_DEVICES leave
     versions: dict[str, str] = field(default_factory=dict)  # by stack part: driver, firmware, cann, dtk, ...
     problems: list[str] = field(default_factory=list)  # each says what is wrong and what to do
+    lacks: dict[str, str] = field(default_factory=dict)  # by framework: a problem for that one alone
 
 
 class DeviceKind(ABC):

@@ -58,16 +58,21 @@ def read_reply(
 
 
 def _returned(expectation: Expectation, reply: Message, outputs: list[Any], has_scalars: bool) -> Attempt:
-    if reply["log"] and (diagnosis := diagnose(reply["log"], silent_only=True)):
-        return Attempt(Verdict(diagnosis.outcome, diagnosis.cause, log=reply["log"]), diagnosis.poisons)
-    if not reply["on_device"]:
-        return Attempt(Verdict(Outcome.FALLBACK, "the output is on the CPU"), poisons=True)
+    """Wrong values come before a fallback, which only makes a program slow."""
+    diagnosis = diagnose(reply["log"], silent_only=True) if reply["log"] else None
+    log, poisons = (reply["log"], diagnosis.poisons) if diagnosis else ("", False)
+    if diagnosis and diagnosis.outcome is not Outcome.FALLBACK:
+        return Attempt(Verdict(diagnosis.outcome, diagnosis.cause, log=log), poisons)
     if reply["overwritten"]:
         tensor = f"input {reply['overwritten'][0]}"
-        return Attempt(Verdict(Outcome.FAIL, f"{tensor} was overwritten", reason=Reason.OVERWRITTEN, tensor=tensor))
-    returned = list(map(Returned, outputs, reply["dtypes"]))
-    verdict = judge(expectation, returned, has_scalars)
-    return Attempt(verdict if reply["peak"] is None else replace(verdict, peak_mib=-(-reply["peak"] >> 20)))
+        verdict = Verdict(Outcome.FAIL, f"{tensor} was overwritten", reason=Reason.OVERWRITTEN, tensor=tensor)
+    else:
+        verdict = judge(expectation, list(map(Returned, outputs, reply["dtypes"])), has_scalars)
+    if fallback := diagnosis.cause if diagnosis else reply["fallback"]:
+        is_wrong = verdict.outcome is Outcome.FAIL
+        detail = f"{verdict.detail}; {fallback}"
+        verdict = replace(verdict, detail=detail) if is_wrong else Verdict(Outcome.FALLBACK, fallback)
+    return Attempt(replace(verdict, log=log, peak_mib=reply["peak"] and -(-reply["peak"] >> 20)), poisons)
 
 
 def _ended(reply: Message, request: Message) -> Attempt:

@@ -77,8 +77,13 @@ class Adapter(ABC):
     def prepare(self, input_bytes: int) -> None:
         """Before a case: see that the memory which it will be given holds nothing that could pass."""
 
-    def on_device(self, tensor: Any) -> bool:
-        return True
+    def layout(self, name: str) -> str:
+        """The one in which an input is handed over."""
+        return name
+
+    @abstractmethod
+    def fallback(self, outputs: list[Any]) -> str:
+        """What was left to the CPU, as far as the framework can be asked; empty if nothing was."""
 
     def peak_bytes(self) -> int | None:
         return None

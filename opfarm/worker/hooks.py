@@ -22,9 +22,9 @@ class Hooks:
 
     def jittor_environment(self) -> dict[str, str]:
         """Variables that make `import jittor` choose this kind's back end and no other."""
-        return {"nvcc_path": "", "hipcc_path": "", "tikcc_path": ""}
+        return {"nvcc_path": "", "hipcc_path": "", "tikcc_path": "", "use_mpi": "0"}
 
     def start_jittor(self, jt: Any, settings: Mapping[str, bool]) -> Observed:
-        """Make sure that this kind's back end has loaded, turn it on with CPU ops forbidden, and apply the settings."""
+        """Make sure that this kind's back end has loaded, turn it on as its users do, and apply the settings."""
         jt.flags.use_cuda = 0
         return Observed({}, {}, {})

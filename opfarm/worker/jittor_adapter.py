@@ -18,11 +18,18 @@ from opfarm.worker.guard import libc
 from opfarm.worker.healing import sound_jittor_core
 from opfarm.worker.hooks import Observed
 from opfarm.worker.jittor_kernels import KernelCache
+from opfarm.worker.jittor_meter import Meter
+from opfarm.worker.jittor_sources import translate_aside
 from opfarm.worker.pools import exit_if_a_pool_breaks
 
 DOWNLOAD_FLAGS = ("use_mkl", "use_cutt", "use_cutlass")
 _BUILD_FLAGS = ("cc_flags", "kernel_flags", "nvcc_flags", "debug", "enable_lto")
 RUN_FLAGS = ("lazy_execution", "no_fuse", "enable_tuner", "amp_reg", "auto_mixed_precision_level", "th_mode")
+# Put back after each case, in this order: setting the level overwrites `amp_reg`, in which ACL keeps bits of its own.
+_KEPT_FLAGS = ("use_cuda", "auto_mixed_precision_level", "amp_reg")
+_DROPPED = ("JITTOR_HOME", "disable_lock", "log_silent", "log_file", "no_grad", "use_cuda", "OMPI_COMM_WORLD_SIZE")
+# Jittor has no strides. It makes these as contiguous copies, by a kernel that may have to run on the CPU.
+COPIED_LAYOUTS = ("transposed", "channels-last")
 _EXIT_NOTE = b"errno at exit"
 
 
@@ -34,8 +41,10 @@ class JittorAdapter(Adapter):
         self.user_flags = {name: os.environ[name] for name in (*_BUILD_FLAGS, *RUN_FLAGS) if os.environ.get(name)}
         home = self._isolate()
         with sound_jittor_core(home), exit_if_a_pool_breaks():
-            import jittor
             import jittor_utils
+
+            translate_aside(jittor_utils)
+            import jittor
 
         self.jt: Any = jittor
         if jittor_utils.pool_size:  # the processes that built the core; it makes others if it needs them
@@ -55,11 +64,11 @@ class JittorAdapter(Adapter):
         spec = importlib.util.find_spec("jittor")
         build = [os.environ.get(name) for name in _BUILD_FLAGS]
         home = self.cache_folder(spec and spec.origin, build, self.downloads)
-        for name in ("JITTOR_HOME", "disable_lock", "log_silent", "log_file", "no_grad", "use_cuda"):
+        for name in _DROPPED:
             os.environ.pop(name, None)
         os.environ["PYTHONUSERBASE"] = site.getuserbase()
         os.environ.update(self.hooks.jittor_environment(), HOME=str(home), cache_name="default")
-        os.environ.update(use_mpi="0", use_nccl="0", FIX_TORCH_ERROR="0", gdb_path="")
+        os.environ.update(use_nccl="0", FIX_TORCH_ERROR="0", gdb_path="")
         os.environ.update({} if self.downloads else dict.fromkeys(DOWNLOAD_FLAGS, "0"))
         config = f"{sys.base_prefix}/bin/python3.{sys.version_info.minor}-config"
         if os.path.exists(config):  # from a virtual environment Jittor looks only in /usr
@@ -68,7 +77,8 @@ class JittorAdapter(Adapter):
 
     def start(self) -> Observed:
         observed = self.hooks.start_jittor(self.jt, self.settings)
-        self.use_cuda = self.jt.flags.use_cuda
+        self.flags = {name: getattr(self.jt.flags, name) for name in _KEPT_FLAGS}
+        self.meter = None if self.config["is_host"] else Meter(self.jt)
         self.kernels.attach(serial=self.config["is_host"])
         # Jittor meets a refused allocation with a segfault and exit(1). Only errno tells it from any other.
         getattr(libc, "__cxa_atexit")(libc.perror, _EXIT_NOTE, None)
@@ -90,6 +100,9 @@ class JittorAdapter(Adapter):
         var.sync()  # or the cast would be fused into the kernel under test
         return var
 
+    def layout(self, name: str) -> str:
+        return "contiguous" if self.meter and name in COPIED_LAYOUTS else name
+
     def leaf(self, tensor: Any, differentiable: bool) -> Any:
         if differentiable:
             tensor.start_grad()
@@ -107,8 +120,9 @@ class JittorAdapter(Adapter):
             return call(*arguments)
         if dtype != "float16":
             raise Unengaged("Jittor's automatic mixed precision has float16 alone")
-        with self.jt.flag_scope(auto_mixed_precision_level=5):
-            outputs = call(*arguments)
+        self.jt.flags.auto_mixed_precision_level = 5
+        outputs = call(*arguments)
+        self._restore_flags()
         if str(outputs[0].dtype) == "float32":
             raise Unengaged("automatic mixed precision did not engage: the output is float32")
         return outputs
@@ -124,15 +138,32 @@ class JittorAdapter(Adapter):
     def prepare(self, input_bytes: int) -> None:
         """On the host, cached blocks go back to malloc, which poisons them. On a card they are filled with NaN."""
         self.jt.gc()
-        if not self.config["is_host"]:
-            self.jt.flags.use_cuda = self.use_cuda  # Var.cuda() lowers it, which would let CPU ops in again
+        if self.meter:
             sizes = [1 << 18] * 8 + [min((8 << 20) + input_bytes, 1 << 28)]
             with contextlib.suppress(RuntimeError):  # a card too full for this says so in the case itself
                 self.sync([self.jt.array(float("nan")).broadcast([size]) + 0 for size in sizes])
+            self.meter.start()
+
+    def fallback(self, outputs: list[Any]) -> str:
+        if not (kernels := self.meter and self.meter.cpu_kernels()):
+            return ""
+        lacks_cutt = "transpose" in kernels and self.jt.compiler.is_cuda and not self.downloads
+        cause = "; transpose needs cuTT, which opfarm's setting downloads=off keeps out" if lacks_cutt else ""
+        return f"{', '.join(kernels)} ran on the CPU{cause}"
+
+    def peak_bytes(self) -> int | None:
+        return self.meter.peak_bytes() if self.meter else None
 
     def release(self) -> None:
+        if self.meter:
+            self.meter.stop()
         if self.jt.number_of_hold_vars():
             gc.collect(1)  # a variable left in a cycle would raise its error in the next case
+        self._restore_flags()
+
+    def _restore_flags(self) -> None:
+        for name, value in self.flags.items():
+            setattr(self.jt.flags, name, value)
 
 
 ADAPTER = JittorAdapter

@@ -12,6 +12,7 @@ from typing import Any
 
 from opfarm.worker.adapter import digest
 from opfarm.worker.healing import discard_broken
+from opfarm.worker.jittor_compile import checksum
 
 
 class KernelCache:
@@ -19,9 +20,9 @@ class KernelCache:
         self.jt = jt
         core = Path(jt.flags.cache_path)
         headers = sorted(Path(jt.flags.jittor_path).glob("**/*.h"))
-        stamps = [(path, path.stat().st_size, path.stat().st_mtime_ns) for path in headers]
+        contents = [(path, checksum(path.read_bytes())) for path in headers]
         # Whatever would make Jittor relink a kernel leads to another folder: a kill during a relink does lasting harm.
-        self.root = core / "kernels" / digest(jt.flags.cc_flags, jt.flags.nvcc_flags, stamps)
+        self.root = core / "kernels" / digest(jt.flags.cc_flags, jt.flags.nvcc_flags, contents)
         self.slot = self._claim_slot(digest(compile_script))
         shutil.rmtree(self.slot / "notes", ignore_errors=True)
         discard_broken(self.slot.glob("jit/*.so"))

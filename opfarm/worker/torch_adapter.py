@@ -121,8 +121,8 @@ class TorchAdapter(Adapter):
             self.sync([self.torch.full((size // 2,), nan, dtype=self.torch.half, device=self.device) for size in sizes])
         self.backend.reset_peak_memory_stats()
 
-    def on_device(self, tensor: Any) -> bool:
-        return bool(tensor.device.type == self.device)
+    def fallback(self, outputs: list[Any]) -> str:
+        return "the output is on the CPU" if any(x.device.type != self.device for x in outputs) else ""
 
     def peak_bytes(self) -> int | None:
         return int(self.backend.max_memory_allocated()) if self.backend else None

@@ -42,7 +42,7 @@ def run_case(adapter: Adapter, request: Message, arrays: list[Any]) -> Answer:
     stored, leaves = {}, []
 
     def upload(name: str, array: Any, dtype: str, layout: str) -> Any:
-        whole, view = laid_out(array, layout)
+        whole, view = laid_out(array, adapter.layout(layout))
         stored[name] = whole, adapter.tensor(whole, dtype)
         return view(stored[name][1])
 
@@ -70,12 +70,12 @@ def run_case(adapter: Adapter, request: Message, arrays: list[Any]) -> Answer:
         seeds = [upload(f"gradient {i}", array, dtype, layout) for (i, dtype, layout), array in given]
         outputs = adapter.gradients([outputs[position] for position, *_ in request["seeds"]], seeds, leaves)
     adapter.sync(outputs)
-    peak = adapter.peak_bytes()
+    peak, fallback = adapter.peak_bytes(), adapter.fallback(outputs)
     results = [adapter.array(output) for output in outputs]
     reply = {
         "end": "returned",
         "dtypes": [dtype for _, dtype in results],
-        "on_device": all(map(adapter.on_device, outputs)),
+        "fallback": fallback,
         "overwritten": [name for name, (whole, x) in stored.items() if not _same(adapter.array(x)[0], whole)],
         "peak": peak,
     }

@@ -129,3 +129,12 @@ def test_real_samples(command, name, cards):
     found = probe({command: sample(f"probes/{name}")})
     assert [(card.name, card.family, card.memory_mib) for card in found.cards] == cards
     assert found.problems == [] if cards else "another vendor's" in only(found.problems)
+
+
+@pytest.mark.parametrize(("mpicc", "is_enough"), [(None, False), ((1, "unrecognized option"), False), ("-I/x", True)])
+def test_jittor_alone_is_told_to_get_open_mpi(mpicc, is_enough):
+    found = probe({"rocminfo": rocminfo("HYGON"), **({"mpicc --showme:compile": mpicc} if mpicc else {})})
+    assert KIND.review({"torch": "2.4.1+das.dtk2504"}, found) == []
+    assert ["needs mpicc" in problem for problem in KIND.review({"jittor": "1.3.11.0"}, found)] == [True] * (
+        not is_enough
+    )

@@ -149,8 +149,9 @@ def test_a_missing_plugin_is_named(monkeypatch):
 )
 def test_jittor_gets_one_compiler_or_does_not_start(module, compiler, variable, monkeypatch, tmp_path):
     monkeypatch.setenv("ASCEND_TOOLKIT_HOME", str(tmp_path))
-    paths = {name: executable(tmp_path / name) for name in ("nvcc", "hipcc", "ccec")}
-    assert module.HOOKS.jittor_environment() == cpu.HOOKS.jittor_environment() | {variable: paths[compiler]}
+    paths = {name: executable(tmp_path / name) for name in ("nvcc", "hipcc", "ccec", "mpicc")}
+    mpi = {"use_mpi": "1", "mpicc_path": paths["mpicc"]} if module is dcu else {}
+    assert module.HOOKS.jittor_environment() == cpu.HOOKS.jittor_environment() | {variable: paths[compiler]} | mpi
     monkeypatch.setattr("shutil.which", lambda name: None)
     with pytest.raises(RuntimeError, match=f"needs {compiler}"):
         module.HOOKS.jittor_environment()
@@ -169,7 +170,7 @@ def test_a_jittor_back_end_that_did_not_load_is_refused(module):
 def test_jittor_on_cuda(architecture, settings, precision):
     jt = jittor(architecture, is_cuda=True)
     observed = cuda.HOOKS.start_jittor(jt, settings)
-    assert (jt.flags.use_cuda, observed.versions["nvcc"], observed.precision) == (2, "12.2.140", precision)
+    assert (jt.flags.use_cuda, observed.versions["nvcc"], observed.precision) == (1, "12.2.140", precision)
     with pytest.raises(RuntimeError, match="tf32_conv"):
         cuda.HOOKS.start_jittor(jt, {"tf32_conv": not observed.settings["tf32_conv"]})
 
@@ -177,7 +178,7 @@ def test_jittor_on_cuda(architecture, settings, precision):
 def test_jittor_on_rocm(tmp_path):
     jt = jittor(has_rocm=1, hipcc_path=executable(tmp_path / "hipcc", "HIP version: 6.3.1-0\nclang version 15.0.0"))
     assert dcu.HOOKS.start_jittor(jt, {}).versions == {"hipcc": "6.3.1-0"}
-    assert jt.flags.use_cuda == 2
+    assert jt.flags.use_cuda == 1
     with pytest.raises(RuntimeError, match="tf32_matmul"):
         dcu.HOOKS.start_jittor(jt, {"tf32_matmul": True})
 
@@ -187,6 +188,6 @@ def test_jittor_on_acl(tmp_path):
     assert ascend.HOOKS.start_jittor(jt, {}).precision == CONV | MATMUL
     (tmp_path / "extern/acl/aclnn").mkdir(parents=True)
     assert ascend.HOOKS.start_jittor(jt, {}).precision == MATMUL
-    assert jt.flags.use_cuda == 2
+    assert jt.flags.use_cuda == 1
     with pytest.raises(RuntimeError, match="jit_compile"):
         ascend.HOOKS.start_jittor(jt, {"jit_compile": False})

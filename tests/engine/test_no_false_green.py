@@ -57,7 +57,7 @@ def test_a_fault_that_ends_the_process(new_farm, build, device, fault, cause):
     [("npu", {"acl-rerun": "fallback", "acl-printf": "error"}), ("cuda", {"sticky-error": "crash"}), ("dcu", {})],
 )
 def test_jittors_back_ends(new_farm, device, faults):
-    expected = {**faults, "cpu-op": "fallback", "lowering-use-cuda": "pass", "needing-use-cuda": "pass"}
+    expected = {**faults, "cpu-op": "fallback", "healthy": "pass"}
     farm = new_farm("mock_jittor", ASCEND_TOOLKIT_HOME="/opt/cann")
     assert in_order(farm, device, expected, "jittor").outcomes == expected
 

@@ -44,6 +44,13 @@ def test_a_fault_is_recorded_as_what_it_is(finished, sample):
     assert words in finished.results[sample].detail
 
 
+def test_its_profilers_name_cpu_kernels_and_each_cases_own_peak(farm):
+    assert farm.run("metered", "-n0", framework="jittor").outcomes == {"large": "pass", "small": "pass"}
+    large, small = (line.split() for line in (farm.folder / "meter").read_text().splitlines())
+    assert large[0] == small[0] == "True"
+    assert 32 <= int(large[1]) <= 34 and 4 <= int(small[1]) <= 6  # MiB: the copies, and their transpose
+
+
 @pytest.mark.usefixtures("finished")
 def test_the_users_own_cache_and_settings_are_untouched(farm):
     home = Path(farm.environ["HOME"])

@@ -161,7 +161,7 @@ def test_a_result_of_an_older_definition_is_ignored():
         (Stack("torch", "cuda", settings={"tf32_matmul": True}), "switch.allow_tf32 = settings[name]"),
         (Stack("torch", "dcu", settings={"tf32_conv": False}), "settings = {'tf32_conv': False}"),
         (Stack("torch", "npu", settings={"jit_compile": False}), "npu.set_compile_mode(jit_compile="),
-        (Stack("jittor", "cuda"), "jt.flags.use_cuda = 2"),
+        (Stack("jittor", "cuda"), "jt.flags.use_cuda = 1"),
         (Stack("jittor", "cpu", versions={"no_fuse": "1"}), "use_mkl='0', use_cutt='0', use_cutlass='0', no_fuse='1'"),
     ],
 )

@@ -12,7 +12,8 @@ SIGNATURES = [
         Outcome.FALLBACK,
         "doesn't have cuda version",
         "'s vars are not allocated in cuda",
-        advice="Jittor has only a CPU version of this op: use_cuda=1 runs it there, and use_cuda=2 refuses to.",
+        advice="Jittor has only a CPU version of this op: use_cuda=1 runs it there, and use_cuda=2 refuses to. "
+        "If the op is `array`, nothing is missing: use_cuda=2 refuses every kernel that holds a scalar.",
         poisons=True,
     ),
     Signature(
@@ -86,6 +87,8 @@ SIGNATURES = [
         "openmp library not found",
         "Not supported python version",
         "No device found, please unset",
+        "Jittor needs (?:nvcc|hipcc|ccec|mpicc)",
+        "mpicc --showme:compile",
         advice="Jittor misses a file or a tool that it builds with. Install it, then clear Jittor's cache.",
         is_machines=True,
     ),

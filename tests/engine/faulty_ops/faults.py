@@ -164,8 +164,6 @@ raising("forbidden-fallback", "The CPU fallback of aten::add is disabled by TORC
 raising("cpu-op", "[f 0101 10:00:00.000000 00 op.cc:91] Op add doesn't have cuda version")
 printing("acl-rerun", "[i 0101 10:00:00.000000 00 acl_op_exec.cc:180] fallback cpu")
 FAULTS["on-the-host"] = lambda torch, x: (x + x).cpu()
-FAULTS["lowering-use-cuda"] = lambda jt, x: setattr(jt.flags, "use_cuda", 1) or x + x
-FAULTS["needing-use-cuda"] = lambda jt, x: x * jt.flags.use_cuda
 
 
 @fault

@@ -6,6 +6,7 @@ from pathlib import Path
 _VISIBLE = ("ASCEND_RT_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES")
 ID = next((os.environ[name] for name in _VISIBLE if name in os.environ), "host")
 SCRATCH = Path(os.environ["SCRATCH"])
+(SCRATCH / f"started-{os.getpid()}").touch()
 
 pending = ""  # raised once, after which every op is dropped
 sticky = ""  # raised for ever

@@ -37,6 +37,7 @@ stacks:
     settings: {downloads: on}
 
   # Ascend. Each CANN release has its own prefix, given to its installer as --install-path.
+  # NNAL holds the ATB ops, from 8.0.RC2 on. Its script cannot ask a torch that is not installed yet for the C++ ABI.
   - &cann-8-0
     framework: torch
     versions: [2.1.0]
@@ -44,7 +45,7 @@ stacks:
     label: 310p-cann8.0.rc1
     chip: 310P
     python: 3.10
-    pins: [torch_npu==2.1.0.post4, numpy<2, setuptools<70, attrs, decorator, psutil, pyyaml, scipy]
+    pins: [torch_npu==2.1.0.post3, numpy<2, setuptools<70, attrs, decorator, psutil, pyyaml, scipy]
     expect: {cann: 8.0.RC1}
     activate: [/usr/local/Ascend/8.0.RC1/ascend-toolkit/set_env.sh]
   - <<: *cann-8-0
@@ -62,9 +63,26 @@ stacks:
     python: 3.10
     pins: [torch_npu==2.1.0.post13, numpy<2, setuptools<70, attrs, decorator, psutil, pyyaml, scipy]
     expect: {cann: 8.2.RC1}
-    activate: [/usr/local/Ascend/8.2.RC1/ascend-toolkit/set_env.sh]
+    activate:
+      - /usr/local/Ascend/8.2.RC1/ascend-toolkit/set_env.sh
+      - optional /usr/local/Ascend/8.2.RC1/nnal/atb/set_env.sh --cxx_abi=0
   - <<: *cann-8-2
     label: 910b-cann8.2.rc1
+    chip: A2
+  - &cann-9-1
+    framework: torch
+    versions: [2.10.0]
+    device: npu
+    label: 310p-cann9.1.0
+    chip: 310P
+    python: ">=3.10,<3.13"
+    pins: [torch_npu==2.10.0.post4, numpy<2, attrs, decorator, psutil, pyyaml, scipy]
+    expect: {cann: 9.1.0}
+    activate:
+      - /usr/local/Ascend/9.1.0/cann/set_env.sh
+      - optional /usr/local/Ascend/9.1.0/nnal/atb/set_env.sh --cxx_abi=1
+  - <<: *cann-9-1
+    label: 910b-cann9.1.0
     chip: A2
   - framework: jittor
     versions: [1.3.11.0]
@@ -99,7 +117,10 @@ stacks:
     device: npu
     label: mindie
     launcher: docker exec -i mindie
-    activate: [/usr/local/Ascend/ascend-toolkit/set_env.sh, /usr/local/Ascend/mindie/set_env.sh]
+    activate:
+      - /usr/local/Ascend/ascend-toolkit/set_env.sh
+      - optional /usr/local/Ascend/nnal/atb/set_env.sh
+      - /usr/local/Ascend/mindie/set_env.sh
   - framework: torch
     versions: [2.3.0]
     device: dcu

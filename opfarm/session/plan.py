@@ -25,7 +25,7 @@ from opfarm.stacks.host import Host
 from opfarm.stacks.launcher import DEFAULT_PYTHON, launcher_words
 from opfarm.stacks.lease import touch_environment_of
 from opfarm.stacks.python import FRAMEWORKS, inspect_python
-from opfarm.stacks.stack import DOWNLOADS, SWITCH, Stack, Target, activated, is_module_command
+from opfarm.stacks.stack import DOWNLOADS, SWITCH, Stack, Target, activated, located_step
 from opfarm.supervisor import memory
 from opfarm.supervisor.examiner import binding_module
 
@@ -159,7 +159,7 @@ class Plan:
             raise UsageError("--compile-only compiles Jittor's headers, and takes no other --framework and no --set")
 
     def _local(self) -> tuple[Host, str, tuple[str, ...]]:
-        steps = tuple(s if is_module_command(s) else os.path.abspath(s) for s in self.options.farm_activate)
+        steps = tuple(located_step(step, os.path.abspath) for step in self.options.farm_activate)
         host = activated(steps)
         return host, self._python(host), steps
 

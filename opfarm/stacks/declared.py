@@ -16,7 +16,7 @@ from opfarm.stacks.device import device_kinds
 from opfarm.stacks.document import Document, Where
 from opfarm.stacks.launcher import DEFAULT_PYTHON, launcher_words
 from opfarm.stacks.python import PACKAGES
-from opfarm.stacks.stack import BUILD, SWITCH, Stack, Target, is_module_command
+from opfarm.stacks.stack import BUILD, SWITCH, Stack, Target, located_step
 from opfarm.stacks.versions import is_newer, part_name, same_version, version_key
 
 SHIPPED = Path(opfarm.__path__[-1], "matrix.yaml")
@@ -226,7 +226,7 @@ def _stacks_of(entry: dict[str, Any], folder: Path) -> list[Declared]:
     fields.update(
         pins=tuple(entry.get("pins", ())),
         expect={part_name(part): version for part, version in entry.get("expect", {}).items()},
-        activate=tuple(step if is_module_command(step) else located(step) for step in entry.get("activate", ())),
+        activate=tuple(located_step(step, located) for step in entry.get("activate", ())),
         settings={name: SWITCH[value] for name, value in entry.get("settings", {}).items()},
     )
     return [Declared(version=version, **fields) for version in entry["versions"]]

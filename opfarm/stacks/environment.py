@@ -103,6 +103,8 @@ def _execute(command: Sequence[str], host: Host, purpose: str, *locks: int) -> s
         raise Unavailable(f"could not {purpose}: pip finds no {missing[1]} for this Python and machine", log)
     if constraint := re.search(r"The user requested \(constraint\) (.+)", log):
         raise Unavailable(f"could not {purpose}: this machine's pip settings allow only {constraint[1]}", log)
+    if build := re.search(r"depends on (torch==\S+\+cpu)", log):  # as torch_npu does on x86-64
+        raise Unavailable(f"could not {purpose}: pip finds no {build[1]}; add PyTorch's CPU index to its settings", log)
     errors = re.findall(r"^ *(?:error|\w*Error): (.+)", log, re.M | re.I)
     is_machines = done.returncode < 0 or re.search(r"\[Errno \d+\]|ProxyError|SSLError|ConnectionError|timed out", log)
     cause = errors[0] if errors else f"exit status {done.returncode}"

@@ -2,8 +2,9 @@
 
 import hashlib
 import json
+import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 
@@ -13,7 +14,10 @@ from opfarm.stacks.host import Host, parse_environment
 COMPILE_ONLY = "compile_only"  # the setting of a stack that has a device compiler and runs nothing
 DOWNLOADS = "downloads"  # Jittor's own, on any device
 BUILD = "build"  # the part of a stack whose files are not those of its release
+INF_NAN = "inf_nan"  # the one capability that is no dtype
 SWITCH = {**dict.fromkeys(("on", "true", "yes", "1"), True), **dict.fromkeys(("off", "false", "no", "0"), False)}
+
+_OPTIONAL_STEP = re.compile(r"optional +(?P<script>.+?)(?P<options>(?: +-\S+)*)")
 
 
 class Unavailable(SetupError):
@@ -81,8 +85,8 @@ class Stack:
 
     @property
     def is_demoted(self) -> bool:
-        """Whether it runs float32 as float16."""
-        return "all" in self.precision
+        """Whether it runs any float32 as float16."""
+        return not self.precision.keys().isdisjoint(("all", "half"))
 
     @property
     def title(self) -> str:
@@ -97,6 +101,11 @@ class Stack:
         return f"{self.framework}{version}-{self.device}-{digest}"
 
 
+def lacking(capability: str) -> str:
+    """As it reads after "no"."""
+    return "Inf and NaN" if capability == INF_NAN else capability
+
+
 def is_module_command(step: str) -> bool:
     return step.startswith("module ")
 
@@ -106,11 +115,24 @@ def shell_word(path: str) -> str:
     return f"~/{shlex.quote(path[2:])}" if path.startswith("~/") else shlex.quote(path)
 
 
+def located_step(step: str, locate: Callable[[str], str]) -> str:
+    """With its script's path passed through `locate`."""
+    if optional := _OPTIONAL_STEP.fullmatch(step):
+        return f"optional {locate(optional['script'])}{optional['options']}"
+    return step if is_module_command(step) else locate(step)
+
+
+def _command_of(step: str) -> str:
+    if optional := _OPTIONAL_STEP.fullmatch(step):
+        script = shell_word(optional["script"])
+        return f"{{ [ ! -e {script} ] || source {script} {shlex.join(optional['options'].split())}; }}"
+    return shlex.join(step.split()) if is_module_command(step) else f"source {shell_word(step)}"
+
+
 def after_activation(steps: tuple[str, ...], script: str) -> list[str]:
-    """The command that runs `script` in a fresh shell after `steps`: scripts, and `module` commands."""
-    commands = [shlex.join(step.split()) if is_module_command(step) else f"source {shell_word(step)}" for step in steps]
+    """The command that runs `script` in a fresh shell after `steps`: scripts, optional ones, and `module` commands."""
     login = ["--login"] if any(map(is_module_command, steps)) else []  # the profile defines `module`
-    return ["bash", *login, "-c", " && ".join([*commands, script])]
+    return ["bash", *login, "-c", " && ".join([*map(_command_of, steps), script])]
 
 
 def activated(steps: tuple[str, ...], host: Host | None = None) -> Host:

@@ -15,7 +15,7 @@ from opfarm.stacks.stack import Stack, Unavailable, activated
 
 LISTED = load_declared(SHIPPED)
 ASCEND = named(LISTED, "torch2.1.0-npu-310p-cann8.0.rc1-nojit")
-VERSIONS = {"torch": "2.1.0+cpu", "torch_npu": "2.1.0.post4", "cann": "8.0.rc1", "python": "3.10.4"}
+VERSIONS = {"torch": "2.1.0+cpu", "torch_npu": "2.1.0.post3", "cann": "8.0.rc1", "python": "3.10.4"}
 OBSERVED = Stack("torch", "npu", "Ascend310P3", "310P", VERSIONS, {"jit_compile": False, "hf32_conv": False})
 
 

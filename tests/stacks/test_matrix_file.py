@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
+from opfarm.devices.ascend import pairing
 from yaml import safe_dump, safe_load
 
 from opfarm.errors import UsageError
@@ -23,7 +24,7 @@ stacks:
     versions: [2.10, 2.1.0]
     device: npu
     python: 3.10
-    pins: [torch-npu==2.1.0.post4, numpy<2]
+    pins: [torch-npu==2.1.0.post3, numpy<2]
     expect: {cann: 8.0.RC1}
     settings: {jit_compile: off}
     activate: [env/set_env.sh, module load cann/8.0]
@@ -45,7 +46,7 @@ def load(tmp_path_factory):
 def test_an_entry_is_read_as_it_is_written(load):
     first, second = load(PLAIN)
     assert (first.name, second.name, first.python) == ("torch2.10-npu", "torch2.1.0-npu", "3.10")
-    assert second.versions == {"torch": "2.1.0", "torch_npu": "2.1.0.post4", "cann": "8.0.RC1"}
+    assert second.versions == {"torch": "2.1.0", "torch_npu": "2.1.0.post3", "cann": "8.0.RC1"}
     assert first.settings == {"jit_compile": False}
     assert first.activate == (f"{load.folder}/env/set_env.sh", "module load cann/8.0")
 
@@ -180,6 +181,7 @@ def test_the_shipped_file_covers_every_kind_with_valid_pairs():
     assert {stack.device for stack in stacks} == set(device_kinds())
     for stack in stacks:
         if "torch_npu" in stack.versions:
+            assert pairing.recommended_cann(stack.versions["torch_npu"]) == stack.versions["cann"]
             assert device_kinds()["npu"].review(stack.versions, Probe(versions=dict(stack.expect))) == []
 
 

@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import pytest
+from farm import OPFARM
 
 from opfarm.cases.catalogue import SUITE
 from opfarm.launch.far_host import OUTPOST_MODULES
@@ -43,10 +44,24 @@ def test_nothing_newer_is_used():
     assert [(name, problem) for name, source in SENT.items() for problem in problems(source)] == []
 
 
-def test_every_module_imports(tmp_path):
-    python = shutil.which(os.environ.get("OPFARM_TEST_PYTHON38", ""))
-    if not python:
-        pytest.skip("OPFARM_TEST_PYTHON38 names no Python 3.8 with NumPy")
+@pytest.fixture
+def python():
+    if not (found := shutil.which(os.environ.get("OPFARM_TEST_PYTHON38", ""))):
+        pytest.skip("OPFARM_TEST_PYTHON38 names no Python 3.8 with NumPy and PyTorch")
+    return found
+
+
+@pytest.mark.slow
+def test_the_quick_tier_runs_on_a_real_stack(python, new_farm):
+    farm = new_farm()
+    command = [*OPFARM, "run", f"--python={python}", "--framework=torch", "--tier=quick"]
+    (run,) = farm.finish(farm.start(command, farm.folder)).runs
+    assert run.header.stack.versions["python"].startswith("3.8.")
+    assert run.header.complete and run.header.counts["pass"] > 550
+    assert [result for result in run.results if result.is_finding and result.outcome != "unsupported"] == []
+
+
+def test_every_module_imports(python, tmp_path):
     for name, source in SENT.items():
         is_package = any(other.startswith(f"{name}.") for other in SENT)
         path = tmp_path / (name.replace(".", "/") + ("/__init__.py" if is_package else ".py"))

@@ -18,6 +18,7 @@ from opfarm.stacks.stack import Stack
 from opfarm.supervisor.attempt import arrays_for, read_reply, request_for
 from opfarm.supervisor.examiner import binding_module
 from opfarm.verdict.expectation import Expectation
+from opfarm.verdict.limits import Judge
 from opfarm.worker.hooks import Hooks
 from opfarm.worker.trial import answer, run_case
 
@@ -67,7 +68,7 @@ def test_op(case, adapter, capfd):
     request = request_for(expectation, module, seconds=0, memory_bytes=0)  # nothing here enforces them
     reply, outputs = answer(adapter, partial(run_case, adapter, request, arrays_for(expectation, request)))
     reply["log"] = "".join(capfd.readouterr())
-    verdict = read_reply(expectation, request, reply, outputs, adapter.has_scalars).verdict
+    verdict = read_reply(expectation, request, reply, outputs, Judge({}, {}, adapter.has_scalars)).verdict
     record(case, verdict.outcome)
     if verdict.outcome is not Outcome.PASS:
         pytest.fail(verdict.detail, pytrace=False)

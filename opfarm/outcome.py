@@ -4,7 +4,7 @@ from enum import Enum
 
 
 class Reason:
-    """Why a case is `not-run`, or in what way it is a `fail`."""
+    """Why a case is `not-run` or `unsupported`, or in what way it is a `fail`."""
 
     INTERRUPTED = "interrupted"  # leaves its run incomplete
     INTERNAL = "internal-error"  # so does this: a bug in opfarm
@@ -13,6 +13,8 @@ class Reason:
     TOO_LARGE = "too-large"
     TOO_COARSE = "too-coarse"
     OUTDATED = "outdated"  # never in a run: the case has changed since
+    LIMIT = "limit"  # the stack has no such dtype, or no Inf and NaN
+    MISSING_PART = "missing-part"  # an optional library or package is not installed
     VALUES = "values"
     SHAPE = "shape"
     DTYPE = "dtype"

@@ -118,7 +118,8 @@ max_pool2d.bind(
             for name, counted in [("ceil-mode", True), ("ceil-mode-uncounted", False)]
         ],
         Sample("strided", x=normal(2, 3, 11, 13).strided(), kernel=2, stride=3),
-    ]
+    ],
+    products="pool",
 )
 def avg_pool2d(
     x: Array, kernel: int, stride: int, padding: int = 0, count_pad: bool = True, ceil_mode: bool = False

@@ -31,6 +31,8 @@ ORDERS = [
     Sample("power-of-two", x=distinct(2, 1024)),
     Sample("infinite", x=distinct(3, 41).plant(np.s_[:, 3], inf).plant(np.s_[:, 9], -inf), modes=FORWARD),
     Sample("nan", x=distinct(3, 41).plant(np.s_[:, 7], nan), modes=FORWARD, only="torch"),  # PyTorch puts it last
+    # With its sign bit set, as 0 * inf gives it on x86. A radix sort takes that for the smallest value.
+    Sample("negative-nan", x=distinct(3, 41).plant(np.s_[:, 7], -nan), modes=FORWARD, only="torch"),
     Sample("stable", x=integers(5, 257, low=0, high=4), stable=True, only="torch"),
     Sample("stable-descending", x=integers(2, 4099, low=0, high=4), stable=True, descending=True, only="torch"),
     Sample("past-2048", x=distinct(2, 3001)),

@@ -6,6 +6,7 @@ import importlib
 import os
 import re
 import shutil
+from importlib import metadata
 from typing import Any, Mapping
 
 from opfarm.worker.hooks import Hooks, Observed
@@ -15,9 +16,12 @@ FRACTION_BITS = 10  # of fp16, and the fewest that HF32 keeps
 # These have no HF32, and run fp32 as fp16 unless told not to. A later 910B has a digit after the B.
 FIRST_GENERATION = re.compile(r"Ascend(910(Premium|Pro)?[AB]|310(P.*)?)")
 
+SATURATION_SWITCH = "INF_NAN_MODE_FORCE_DISABLE"
+
 
 class AscendHooks(Hooks):
     torch_device = "npu"
+    cache_variables = ("ACL_OP_COMPILER_CACHE_DIR", "ASCEND_CACHE_PATH")
 
     def start_torch(self, torch: Any, settings: Mapping[str, bool]) -> Observed:
         try:
@@ -46,7 +50,7 @@ class AscendHooks(Hooks):
             if name in settings:
                 switch.allow_hf32 = settings[name]
             actual[name] = bool(switch.allow_hf32) and not first_generation
-        return _observed({"torch_npu": str(torch_npu.__version__), "soc": soc}, actual, settings)
+        return _observed({"torch_npu": str(torch_npu.__version__), "soc": soc, **_extras()}, actual, settings)
 
     def jittor_environment(self) -> dict[str, str]:
         ccec = shutil.which(os.environ.get("tikcc_path") or "ccec")  # noqa: SIM112
@@ -66,13 +70,21 @@ class AscendHooks(Hooks):
         return _observed({"ccec": ccec}, {"hf32_matmul": True, "hf32_conv": not aclnn}, settings)
 
 
+def _extras() -> dict[str, str]:
+    """With another Triton, or a chip that is made to saturate, it is another stack."""
+    extras = {"triton_ascend": next((found.version for found in metadata.distributions(name="triton_ascend")), "0")}
+    extras[SATURATION_SWITCH] = os.environ.get(SATURATION_SWITCH) or "0"
+    return {name: value for name, value in extras.items() if value != "0"}
+
+
 def _observed(versions: dict[str, str], actual: dict[str, bool], asked: Mapping[str, bool]) -> Observed:
     refused = [name for name, value in asked.items() if actual.get(name) != value]
     if refused:
         raise RuntimeError(f"This framework cannot change {', '.join(refused)} on this chip. Remove the setting.")
     lowered = [ops for ops in ("matmul", "conv") if actual[f"hf32_{ops}"]]
     if actual.get("fp32_as_fp16"):
-        lowered = ["matmul", "conv", "all"]
+        # An aclnn op takes the switch only where it multiplies matrices. A compiled one, wherever it lacks fp32.
+        lowered = ["matmul", "conv", "half", *["some"] * actual["jit_compile"]]
     return Observed(versions, actual, dict.fromkeys(lowered, FRACTION_BITS))
 
 

@@ -34,7 +34,6 @@ SIGNATURES = [
         "disabled by TORCH_NPU_FALLBACK_CPU_DISABLE",
         "would execute its main computation on CPU",
         advice="The op has no NPU kernel, and TORCH_NPU_FALLBACK_CPU_DISABLE forbids running it on the CPU.",
-        poisons=True,
     ),
     Signature(
         Outcome.FALLBACK,
@@ -180,6 +179,8 @@ SIGNATURES = [
         Outcome.SETUP_ERROR,
         *(rf"lib{name}[\w.]{{0,30}}: cannot open shared" for name in ("hccl", "ascend", "acl", "atb", "drvdsmi")),
         "Please check that the (?:cann|compiler|nnal) package is installed",
+        "Please check the version of the NNAL package",
+        "torch_mlir is not installed",
         "ASCEND_(?:OPP|HOME)_PATH environment variable is not set",
         "No module named '(?:torch_npu|tbe|te|acl)'",
         "EC0010",
@@ -190,6 +191,7 @@ SIGNATURES = [
         advice="CANN is not installed or not active. Source its set_env.sh (and NNAL's, for ATB) in this shell, and "
         "mount the driver into a container.",
         is_machines=True,
+        is_lasting=True,
     ),
     Signature(
         Outcome.SETUP_ERROR,
@@ -268,7 +270,7 @@ SIGNATURES = [
     ),
     Signature(
         Outcome.ERROR,
-        "The Inner error is reported as above",
+        "The Inner error (?:is reported )?as above",
         "Inner error happened with CAN_EXIT",
         advice="A queued op failed, and torch_npu now drops every later op. Rerun with ASCEND_LAUNCH_BLOCKING=1.",
         rank=Rank.WRAPPER,
@@ -298,6 +300,13 @@ SIGNATURES = [
         advice="A CANN call failed. Rerun with ASCEND_LAUNCH_BLOCKING=1, and read ~/ascend/log/debug/plog.",
         rank=Rank.WRAPPER,
         poisons=True,
+        is_catch_all=True,
+    ),
+    Signature(
+        Outcome.ERROR,
+        r"Error: (?=[^\n]{0,600}\n[^\n]{0,160}ERR0[01]00[123] )",
+        advice="torch_npu refused an argument before it called CANN. Compare it with the op's documented limits.",
+        rank=Rank.GUESS,
     ),
     Signature(
         Outcome.ERROR,
@@ -305,6 +314,7 @@ SIGNATURES = [
         advice="A part of CANN failed in a way that is not listed. Read the first error of the log.",
         rank=Rank.GUESS,
         poisons=True,
+        is_catch_all=True,
     ),
 ]
 

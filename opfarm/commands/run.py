@@ -116,8 +116,8 @@ class _Witness:
 
 def _print_findings(runs: list[Run]) -> None:
     for run in runs:
-        findings = [result for result in run.results if result.is_finding or result.is_interrupted]
-        findings.sort(key=lambda result: (result.is_finding, result.case))
+        findings = [r for r in run.results if (r.is_finding and not r.is_limit) or r.is_interrupted]
+        findings.sort(key=lambda result: (result.is_finding, result.severity, result.case))
         if findings:
             print(f"\n{run.header.stack.title}:")
         for result in findings[:_FINDINGS_SHOWN]:

@@ -39,7 +39,8 @@ def main(args: argparse.Namespace) -> int:
         return 0
     text = [*grid(columns, by_case=bool(args.op)), "", *legend(columns)]
     for number, column in enumerate(columns if args.op else (), 1):
-        findings = [result for _, result in sorted(column.cells.items()) if result.is_finding]
+        findings = [result for result in column.cells.values() if result.is_finding and not result.is_limit]
+        findings.sort(key=lambda result: (result.severity, result.case))
         text += [f"\n[{number}] {result.case}\n    {result.outcome}: {result.detail}" for result in findings]
     print(printable("\n".join(text)))
     return 0

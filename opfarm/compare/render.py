@@ -11,16 +11,18 @@ from opfarm.runs.run import Header
 
 SECTIONS = {
     "regressions": "Regressions",
+    "memory": "Peak device memory has doubled",
     "fixes": "Fixed",
     "growth": "Growth in error, as a share of the allowance",
     "remaining": "Still failing",
 }
-_GROUPS_SHOWN = 12  # of a section, unless all are asked for; regressions are never cut
+_GROUPS_SHOWN = 12  # of a section, unless all are asked for; regressions and doubled peaks are never cut
 _CAUSE_CHARACTERS = 160
 
 
 def headline(report: Report) -> str:
     counts = f"{size(report.fixes)} fixed, {size(report.remaining)} still failing, {report.compared} compared"
+    counts += f"; peak memory has doubled in {size(report.memory)}" * bool(report.memory)
     if report.verdict == REGRESSIONS:
         count = size(report.regressions) + len(report.breakages)
         verdict = f"{count} regression{'s' * (count > 1)}{', on partial evidence' * bool(report.gaps)}"
@@ -105,7 +107,7 @@ def _heading(report: Report, scope: Scope) -> Iterator[str]:
 def _sections(report: Report, everything: bool) -> Iterator[tuple[str, list[Group], int]]:
     for name, title in SECTIONS.items():
         if groups := getattr(report, name):
-            shown = groups if everything or name == "regressions" else groups[:_GROUPS_SHOWN]
+            shown = groups if everything or name in ("regressions", "memory") else groups[:_GROUPS_SHOWN]
             yield f"{title} ({size(groups)})", shown, size(groups[len(shown) :])
 
 

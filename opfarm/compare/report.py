@@ -57,7 +57,7 @@ class Group(NamedTuple):
     op: str
     before: str
     after: str
-    cause: str  # the first case's
+    cause: str  # that of the first case, which is the worst
     cases: list[str]
 
 
@@ -72,6 +72,7 @@ class Report:
     fixes: list[Group] = field(default_factory=list)
     remaining: list[Group] = field(default_factory=list)
     growth: list[Group] = field(default_factory=list)
+    memory: list[Group] = field(default_factory=list)
     gaps: list[Remark] = field(default_factory=list)
     notes: list[Remark] = field(default_factory=list)
 

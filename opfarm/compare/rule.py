@@ -19,9 +19,11 @@ from opfarm.stacks.stack import Stack
 FP32_BITS = 23
 GROWTH = 3  # an error has grown if its share of the allowance is this many times what it was,
 NOTICEABLE = 0.1  # and at least this much
+PEAK_NOISE_MIB = 4  # peaks are rounded up to whole MiB, so a smaller rise may be no doubling at all
 
 Remedy = Callable[[Stack, Scope, Sequence[str]], str]  # the command that runs these cases on a stack
 
+_LOWERED = {"all": "every op", "half": "average pooling", "some": "ops that have no fp32 kernel"}
 _SECTIONS = {Change.REGRESSION: "regressions", Change.FIXED: "fixes", Change.REMAINING: "remaining"}
 
 
@@ -50,6 +52,10 @@ class Evidence:
     @cached_property
     def noticeable(self) -> set[str]:
         return {case for case, taken in self.shares.items() if taken >= NOTICEABLE}
+
+    @cached_property
+    def peaks(self) -> dict[str, int]:
+        return {case: result.peak_mib for case, result in self.results.items() if result.peak_mib is not None}
 
     @cached_property
     def outdated(self) -> set[str]:
@@ -132,8 +138,8 @@ def doubts_about(sides: Sequence[Evidence]) -> Iterator[Remark]:
 
 def looser_precision(old: Stack, new: Stack) -> Iterator[Remark]:
     for ops, bits in new.precision.items():
-        if bits < (before := old.precision.get(ops, FP32_BITS)):
-            yield remark("precision", ops="every op" if ops == "all" else ops, before=before, after=bits)
+        if bits < (before := old.precision.get(ops, old.precision.get("all", FP32_BITS))):
+            yield remark("precision", ops=_LOWERED.get(ops, ops), before=before, after=bits)
 
 
 def _shared_cases(old: Evidence, new: Evidence, scope: Scope, report: Report) -> set[str]:
@@ -161,6 +167,10 @@ def _sort_changes(old: Evidence, new: Evidence, shared: set[str], report: Report
         before, after = old.shares.get(case, 1.0), new.shares[case]
         if after >= GROWTH * before:
             changes["growth"].append((old.results[case], new.results[case], f"{before:.0%} → {after:.0%}"))
+    for case in shared.intersection(new.peaks, old.peaks):
+        was_mib, now_mib = old.peaks[case], new.peaks[case]
+        if now_mib >= max(2 * was_mib, was_mib + PEAK_NOISE_MIB):
+            changes["memory"].append((old.results[case], new.results[case], f"{was_mib} MiB → {now_mib} MiB"))
     for kind, found in changes.items():
         setattr(report, kind, grouped(found))
 
@@ -180,13 +190,18 @@ def share(error: float | None, allowance: float | None) -> float:
 
 
 def grouped(changes: list[tuple[Result, Result, str]]) -> list[Group]:
+    """The worst first, among the groups and within each. A limit of the stack is one group, whatever the ops."""
     groups: dict[tuple[str, str, str, str], Group] = {}
-    for was, now, cause in sorted(changes, key=lambda change: change[0].case):
-        key = now.op, was.outcome, now.outcome, _gist(cause)
+    for was, now, cause in sorted(changes, key=lambda change: (_troubled(*change[:2]).severity, change[0].case)):
+        key = "" if _troubled(was, now).is_limit else now.op, was.outcome, now.outcome, _gist(cause)
         if key not in groups:
-            groups[key] = Group(now.op, was.outcome.value, now.outcome.value, cause, [])
+            groups[key] = Group(key[0], was.outcome.value, now.outcome.value, cause, [])
         groups[key].cases.append(now.case)
-    return list(groups.values())
+    return [group._replace(op=group.op or some(sorted(set(map(_op, group.cases))), 3)) for group in groups.values()]
+
+
+def _troubled(was: Result, now: Result) -> Result:
+    return was if now.works else now
 
 
 @lru_cache(maxsize=1 << 16)

@@ -24,6 +24,7 @@ class Diagnosis:
     poisons: bool  # the process cannot be trusted afterwards
     silent: bool  # the call failed even if it returned
     is_machines: bool
+    is_lasting: bool
 
 
 @dataclass(frozen=True)
@@ -49,9 +50,10 @@ def diagnose(text: str, *, silent_only: bool = False) -> Diagnosis | None:
         best.signature.outcome,
         cause=log.line_at(best.position),
         advice=best.signature.advice,
-        poisons=any(hit.signature.poisons for hit in hits),
+        poisons=any(hit.signature.poisons for hit in hits if hit is best or not hit.signature.is_catch_all),
         silent=best.signature.silent,
         is_machines=best.signature.is_machines,
+        is_lasting=best.signature.is_lasting,
     )
 
 

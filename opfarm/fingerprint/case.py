@@ -14,12 +14,15 @@ from opfarm.verdict.expectation import CHUNK_ELEMENTS
 
 CALL_VERSION = 1  # raise it if the worker comes to call bindings in another way; that cannot be probed from here
 
+_EXACT_NAN = "n"  # a bfloat16 NaN was uploaded with its own sign, which only an op that orders values can tell
+
 _meaning_of_code = cache(meaning_of_code)
 
 
 def fingerprint(case: Case, module: str | None) -> str:
     """For the binding to `module`."""
-    return f"{_sample(case.op, case.sample, module)}.{_rule(case.op, case.dtype, case.mode)}"
+    orders_nan = case.dtype == "bfloat16" and _orders_nan(case.op, case.sample)
+    return f"{_sample(case.op, case.sample, module)}.{_rule(case.op, case.dtype, case.mode)}{_EXACT_NAN * orders_nan}"
 
 
 def fingerprint_on(stack: Stack, case: Case, module: str | None) -> str:
@@ -34,6 +37,12 @@ def demotion_mark() -> str:
 @cache
 def _sample(op: Op, sample: Sample, module: str | None) -> str:
     return digest(_code(op, module), _arguments(op, sample))[:8]
+
+
+@cache
+def _orders_nan(op: Op, sample: Sample) -> bool:
+    inputs = (x for x in sample.arguments.values() if isinstance(x, Input))
+    return not _steps(op).isdisjoint(("sort", "argsort")) and any(x.has_nan for x in inputs)
 
 
 @cache

@@ -6,6 +6,7 @@ import hashlib
 import importlib.util
 import inspect
 import linecache
+import math
 import re
 import sys
 from collections import ChainMap, defaultdict
@@ -76,6 +77,8 @@ class _Reader:
         self._entered: list[int] = []
 
     def value(self, value: Any) -> object:
+        if type(value) is float and math.isnan(value) and math.copysign(1, value) < 0:
+            return "-nan"
         return value if value is None or type(value) in _PLAIN else self.once(self._object, value)
 
     def once(self, read: Callable[[Any], object], value: object) -> object:

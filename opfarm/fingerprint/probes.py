@@ -119,7 +119,9 @@ def allowances(steps: frozenset[str], dtype: str, products: str | None, backward
 @cache
 def demotion() -> str:
     """How allowances widen on a stack that runs float32 as float16."""
-    return digest([_answer(STEPS[step], "float32", "forward", {"all": 10}) for step in ("add", "exp", "matmul", "sum")])
+    everywhere = [_answer(STEPS[step], "float32", "forward", {"all": 10}) for step in ("add", "exp", "matmul", "sum")]
+    reach = [("matmul", "matmul"), ("mean", "matmul"), ("mean", "pool")]
+    return digest(everywhere, [_answer(STEPS[step], "float32", "forward", {"half": 10}, kind) for step, kind in reach])
 
 
 @cache

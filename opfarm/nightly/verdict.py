@@ -120,7 +120,7 @@ class _Night:
         results = map(now.cells.__getitem__, sorted(tonight.cells.keys() & now.cells.keys()))
         troubled = [result for result in results if not (result.works or result.outcome is Outcome.NOT_RUN)]
         regressions, new = [], []
-        for result in troubled:
+        for result in sorted(troubled, key=lambda result: result.severity):
             origin = so_far.origin(now.stack, was := baseline.known(result.case), result)
             if (verdict := change(was, result, origin)) is Change.REGRESSION and was:
                 regressions.append((was, result, cause_of(was, scrub.result(result), origin)))

@@ -39,3 +39,8 @@ def rounded(values: Array, dtype: str) -> Array:
         bits = single.reshape(-1).view(np.uint32)
         nearest_even = (bits + (0x7FFF + ((bits >> 16) & 1))) & np.uint32(0xFFFF0000)
         return np.where(np.isnan(single), single, nearest_even.view(np.float32).reshape(single.shape))
+
+
+def bfloat16_bits(values: Array) -> Array:
+    """Of float32 values that are `rounded`, as int16. A framework's own cast may change a NaN's sign."""
+    return np.asarray(values.view(np.uint32) >> 16).astype(np.int16)

@@ -10,7 +10,15 @@ import numpy as np
 from opfarm.reference.dtypes import Array
 from opfarm.reference.elementwise import shared
 from opfarm.reference.estimate import RULES, Estimate, constant, implements, promoted, value_of, variance_of
-from opfarm.reference.rounding import PRECISION, STORED_ADDS, WINOGRAD, effective_format, step_variance, sum_variance
+from opfarm.reference.rounding import (
+    PRECISION,
+    STORED_ADDS,
+    WINOGRAD,
+    HasProducts,
+    effective_format,
+    step_variance,
+    sum_variance,
+)
 
 
 def _total(x: Estimate, add_up: Callable[[Array], Array], terms: Array) -> tuple[Array, Array]:
@@ -76,6 +84,8 @@ def _matmul(a: Array, b: Array) -> Array:
     if a.ndim == 1:
         return (a[None] @ b)[..., 0, :]
     dtype = promoted((a, b))
+    if dtype == "float32" and PRECISION.get().with_products < PRECISION.get().everywhere:
+        raise HasProducts
     value = value_of(a) @ value_of(b)
     a_squared, b_squared = (np.square(value_of(x), dtype=np.float64) for x in (a, b))
     squares = a_squared @ b_squared

@@ -25,7 +25,12 @@ class Precision(NamedTuple):
     products: int = 23  # in this op's matrix products: fewer under TF32 and HF32
     everywhere: int = 23  # fewer where fp32 runs as fp16
     is_convolution: bool = False
+    with_products: int = 23  # everywhere in an op that has a matrix product, whose bias goes through fp16 with it
     chunks: int = 1  # a reference computed in chunks sees sums that much shorter than the kernel's
+
+
+class HasProducts(Exception):
+    """Ends the evaluation of a reference, which must start again at its precision `with_products`."""
 
 
 PRECISION = ContextVar("precision", default=Precision())  # noqa: B039 (a NamedTuple is immutable)

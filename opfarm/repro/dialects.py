@@ -75,6 +75,9 @@ class Torch(Dialect):
     def tensor(self, array: str, dtype: str) -> str:
         return f"torch.tensor({array}, dtype={self.dtype(dtype)})" + f".to({self.device!r})" * (self.device != "cpu")
 
+    def tensor_of_bits(self, array: str, bits: str) -> str:
+        return f"torch.tensor({bits}({array})).view(torch.bfloat16).to({self.device!r})"
+
     def leaf(self, variable: str) -> str:
         return f"{variable}.requires_grad_()"
 

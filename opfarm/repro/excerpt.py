@@ -27,7 +27,7 @@ def literal(value: object) -> str:
     if isinstance(value, np.ndarray):
         return f"np.array({literal(value.tolist())}, {value.dtype.name!r})"
     if isinstance(value, float) and not math.isfinite(value):
-        return repr(value).replace("inf", "np.inf").replace("nan", "np.nan")
+        return "-" * (math.copysign(1, value) < 0) + ("np.nan" if math.isnan(value) else "np.inf")
     if isinstance(value, list | tuple):
         items = ", ".join(map(literal, value))
         return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"

@@ -1,14 +1,16 @@
 """A case as a standalone script."""
 
 import textwrap
+from functools import partial
 
 from opfarm.cases.case import Case, Operand
 from opfarm.errors import UsageError, require
 from opfarm.fingerprint.case import fingerprint_on
+from opfarm.reference.dtypes import bfloat16_bits
 from opfarm.repro import runtime
 from opfarm.repro.checks import PLAIN, checking_lines
 from opfarm.repro.device import opening_lines
-from opfarm.repro.dialects import DIALECTS, Dialect
+from opfarm.repro.dialects import DIALECTS, Dialect, Torch
 from opfarm.repro.excerpt import Excerpts, Unquotable, literal
 from opfarm.repro.limits import limits_for
 from opfarm.repro.operands import drawing_lines, output_gradient
@@ -110,9 +112,12 @@ def _tensor_lines(
     lines = []
     for name, recipe in case.inputs.items():
         dtype = "float32" if name in case.widened else recipe.dtype or case.dtype
+        upload = partial(dialect.tensor, dtype=dtype)
+        if dtype == "bfloat16" and recipe.has_nan and isinstance(dialect, Torch):
+            upload = partial(dialect.tensor_of_bits, bits=excerpts.quote(bfloat16_bits, "bfloat16_bits"))
         if dialect.layout(recipe.layout) == "contiguous":
-            lines.append(f"{tensors[name]} = {dialect.tensor(variables[name], dtype)}")
+            lines.append(f"{tensors[name]} = {upload(variables[name])}")
         else:
             lines.append(f"stored, view = {excerpts.quote(laid_out, 'laid_out')}({variables[name]}, {recipe.layout!r})")
-            lines.append(f"{tensors[name]} = view({dialect.tensor('stored', dtype)})")
+            lines.append(f"{tensors[name]} = view({upload('stored')})")
     return lines + [dialect.leaf(tensors[name]) for name in _leaves(case)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from opfarm.outcome import Outcome
+from opfarm.outcome import Outcome, Reason
 from opfarm.runs.run import Result, Side, is_future
 
 _WORST_FIRST = {outcome: rank for rank, outcome in enumerate(Outcome)}
@@ -12,7 +12,7 @@ def merged(sides: Sequence[Side]) -> Result:
     """One result for a case's standing results under one definition. It is `flaky` while they disagree."""
     kinds: dict[object, Side] = {}  # in the order of their newest, each by its most wrong
     latest: dict[tuple[str, str], Side] = {}
-    for side in sorted(sides, key=_recency, reverse=True):
+    for side in sorted((side for side in sides if not _is_made_up_for(side, sides)), key=_recency, reverse=True):
         result = side.result
         if result.card or not any(runner == side.runner for runner, _ in latest):  # format 1 names no card
             latest.setdefault(side.source, side)
@@ -23,7 +23,7 @@ def merged(sides: Sequence[Side]) -> Result:
     failures = [side.result.as_failed for side in standing if not side.result.works]
     if len(standing) == 1 or not failures:
         return standing[0].result
-    worst = min(failures, key=_severity)._replace(sides=tuple(standing))
+    worst = min(failures, key=lambda result: result.severity)._replace(sides=tuple(standing))
     if not any(side.result.ever_works for side in latest.values()):
         return worst
     return worst._replace(outcome=Outcome.FLAKY, failure=worst.outcome.value, detail=naming(standing) + worst.detail)
@@ -41,8 +41,11 @@ def _recency(side: Side) -> tuple[object, ...]:
     return time, -_WORST_FIRST[result.outcome], side.source, result.excess, result.detail
 
 
-def _severity(result: Result) -> tuple[bool, int, float]:
-    return not result.is_finding, _WORST_FIRST[result.outcome], -result.excess
+def _is_made_up_for(side: Side, sides: Sequence[Side]) -> bool:
+    """A part that was missing says nothing against a result from where, or from when, it was there."""
+    others = (other for other in sides if other.result.reason != Reason.MISSING_PART)
+    is_missing = side.result.reason == Reason.MISSING_PART
+    return is_missing and any(other.runner != side.runner or other.started > side.started for other in others)
 
 
 def _place(side: Side) -> str:

@@ -56,7 +56,7 @@ def header_of(fields: Mapping[str, Any]) -> Header:
     texts = header.runner, header.setup_log, header.setup_fault, header.build, header.log_file
     _require(str, (*texts, header.finished or "", header.setup_error or "", *header.cards, *header.entries))
     _require(list, (header.cards, header.entries))
-    _require(bool, [header.complete])
+    _require(bool, [header.complete, *header.capabilities.values()])
     _require(int, header.counts.values())
     if not _OUTCOMES.keys() >= header.counts.keys():
         raise ValueError("its header counts an outcome that this opfarm does not know")

@@ -12,6 +12,9 @@ STACK, MACHINE = "stack", "machine"  # whose fault a setup error is
 
 _CLOCK_SLACK = timedelta(hours=1)
 _WORKS = (Outcome.PASS, Outcome.COMPILED)
+_LIMITS = (Reason.LIMIT, Reason.MISSING_PART)
+_WORST_FIRST = {outcome: rank for rank, outcome in enumerate(Outcome)}
+_NEAR = 0.01  # of a value that must be exact: such a miss is another rounding, and any larger one another number
 _UNFINISHED = (Reason.INTERRUPTED, Reason.INTERNAL)
 
 
@@ -50,6 +53,11 @@ class Result(NamedTuple):
         return self.outcome.is_finding(self.mode)
 
     @property
+    def is_limit(self) -> bool:
+        """Whether the stack as a whole lacks what the case needs."""
+        return self.reason in _LIMITS and self.outcome is Outcome.UNSUPPORTED
+
+    @property
     def works(self) -> bool:
         return self.outcome in _WORKS
 
@@ -73,6 +81,20 @@ class Result(NamedTuple):
         if self.error is None:
             return 0.0 if self.allowance is None else inf
         return self.error / (self.allowance or 1.0)
+
+    @property
+    def wrongness(self) -> float:
+        """Of a `fail`, in allowances. A NaN, a wrong shape and a wrong index are as wrong as can be."""
+        if self.as_failed.outcome is not Outcome.FAIL:
+            return 0.0
+        if self.error is None or self.allowance:
+            return self.excess or inf
+        return 1.0 if type(self.expected) is float and self.error < _NEAR * abs(self.expected) else inf
+
+    @property
+    def severity(self) -> tuple[bool, bool, int, float]:
+        """Every list sorts by this: findings first, and garbage before a near miss."""
+        return not self.is_finding, self.is_limit, _WORST_FIRST[self.outcome], -self.wrongness
 
 
 COLUMNS: tuple[str, ...] = Result._fields[:-1]
@@ -105,6 +127,7 @@ class Header:
     entries: list[str] = field(default_factory=list)  # the names in matrix.yaml under which it was run
     build: str = ""  # a digest of the framework's files
     log_file: str = ""  # with the full logs, in the runner's cache
+    capabilities: dict[str, bool] = field(default_factory=dict)  # each dtype, and INF_NAN; empty if not observed
 
     @property
     def is_broken(self) -> bool:

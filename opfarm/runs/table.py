@@ -14,7 +14,7 @@ from opfarm.runs.run import Header, Result
 
 RANKED = [outcome.value for outcome in Outcome]
 RANKED.insert(RANKED.index(Outcome.NOT_RUN), Reason.OUTDATED)
-_ORDER = {name: rank for rank, name in enumerate(RANKED)}
+_ORDER = {name: rank for rank, name in enumerate([*RANKED, Reason.LIMIT])}
 
 
 def printable(text: str) -> str:
@@ -33,6 +33,12 @@ def outcome_shown(result: Result) -> str:
 
 def tally(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{counts[outcome]} {outcome}" for outcome in reversed(RANKED) if counts.get(outcome))
+
+
+def limit_lines(results: Iterable[Result]) -> list[str]:
+    """Each limit of a stack once, however many cases meet it."""
+    counts = Counter(result.detail for result in results if result.reason and result.is_limit)
+    return [f"limit: {detail} ({count} case{'s' * (count > 1)})" for detail, count in counts.most_common()]
 
 
 def json_lines(header: Header, results: Iterable[Result]) -> Iterator[str]:
@@ -58,6 +64,7 @@ def legend(columns: Sequence[Column]) -> Iterator[str]:
         yield f"    last run {header.started[:16].replace('T', ' ')} UTC on {header.runner}{state}"
         if column.cells:
             yield f"    {tally(Counter(map(outcome_shown, column.cells.values())))}"
+            yield from (f"    {line}" for line in limit_lines(column.cells.values()))
         if header.setup_error:
             yield f"    setup-error: {header.setup_error}".replace("\n", "\n    ")
         for other in column.breakdowns:
@@ -66,7 +73,10 @@ def legend(columns: Sequence[Column]) -> Iterator[str]:
 
 
 def grid(columns: Sequence[Column], by_case: bool) -> Iterator[str]:
-    """Ops, or cases, against stacks. A cell shows its worst outcome, and how many of its cases have it."""
+    """Ops, or cases, against stacks. A cell shows its worst outcome, and how many of its cases have it.
+
+    A limit of the stack is the legend's to name, and shows only in an op that has nothing else.
+    """
     shown = {f"[{n}] {column.stack.framework}": column for n, column in enumerate(columns, 1) if column.cells}
     cells = [_cells(column.cells.values(), by_case) for column in shown.values()]
     rows = [["", *shown]] + [[name, *(c.get(name, "") for c in cells)] for name in sorted(set().union(*cells))]
@@ -82,7 +92,8 @@ def _cells(results: Iterable[Result], by_case: bool) -> dict[str, str]:
     mismatch = Outcome.DTYPE_MISMATCH
     for result in results:
         if (result.outcome is not mismatch or result.is_finding) and result.reason != Reason.NO_BINDING:
-            groups[result.case.partition("/")[0]].append(outcome_shown(result))
+            state = Reason.LIMIT if result.reason and result.is_limit else outcome_shown(result)
+            groups[result.case.partition("/")[0]].append(state)
     cells = {}
     for op, outcomes in groups.items():
         worst = min(set(outcomes), key=_ORDER.__getitem__)

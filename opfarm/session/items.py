@@ -66,6 +66,9 @@ class CaseItem(_Item):
             self.examine(self)
         result, stack = self.result, self.bench.stack
         assert result
+        option = self.config.option
+        if result.is_limit and not (option.farm_workload or option.farm_op or option.farm_case):
+            pytest.skip(f"limit: {result.detail}")  # a finding only for someone who asked for what needs it
         if result.is_finding or result.is_interrupted:
             raise Explained(f"{result.outcome}: {result.detail}\non {stack.title}\nrerun: {self._rerun_command()}")
         if result.outcome is Outcome.NOT_RUN:

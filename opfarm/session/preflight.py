@@ -31,6 +31,7 @@ class Bench:
     stack: Stack
     build: str = ""
     stations: list[Station] = field(default_factory=list)
+    capabilities: dict[str, bool] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -135,8 +136,10 @@ class Preflight:
             stack = build.name(stack)
             bench = bench or Bench(target, stack, build.digest)
             if stack == bench.stack:
-                examiners = (Examiner(each, stack, self.seconds, self.references) for each in (worker, *extras))
-                bench.stations += map(WorkerStation, examiners)
+                for each in worker, *extras:
+                    examiner = Examiner(each, stack, self.seconds, self.references)
+                    examiner.capabilities = bench.capabilities = bench.capabilities or examiner.observe_capabilities()
+                    bench.stations.append(WorkerStation(examiner))
             else:
                 self.say(
                     f"{kind.name} {card.id} ({card.name}) differs from the first card; make it alone visible to test it"

@@ -14,7 +14,7 @@ from opfarm.runs.local_log import LocalLog
 from opfarm.runs.privacy import Scrubber
 from opfarm.runs.run import MACHINE, STACK, Header, Result, Run, now
 from opfarm.runs.runfile import DamagedRun
-from opfarm.runs.table import printable, tally
+from opfarm.runs.table import limit_lines, printable, tally
 from opfarm.session.items import cases_on, parse_node_id
 from opfarm.session.preflight import Bench, Breakdown
 
@@ -80,6 +80,8 @@ class Recorder:
             state = f"setup-error: {header.setup_error}" if header.setup_error else tally(header.counts)
             remark = "" if header.complete or header.setup_error else " (incomplete)"
             terminalreporter.line(printable(f"{header.stack.title}: {state}{remark}\n  stored in {path}"))
+            for line in limit_lines(run.results):
+                terminalreporter.line(printable(f"  {line}"), yellow=True)
         if self.log.is_used:
             terminalreporter.line(f"the full logs are in {self.log.path}")
         if self.refusal:
@@ -87,6 +89,7 @@ class Recorder:
 
     def header_of(self, subject: Bench | Breakdown) -> Header:
         header = Header(self.scrub.stack(subject.stack), self.runner, self.started, log_file=self.log.name)
+        header = replace(header, capabilities=subject.capabilities) if isinstance(subject, Bench) else header
         return replace(header, entries=list(filter(None, [subject.target.declared_as])), build=subject.build)
 
     def as_stored(self, result: Result) -> Result:

@@ -48,12 +48,13 @@ class Badge(NamedTuple):
 
 def state_of(side: Evidence, suite: Suite) -> tuple[str, str]:
     """A few words and a colour. Green needs no finding, and evidence that `opfarm check` would call enough."""
-    report, findings = standing(side, scope_of(suite)), len(side.findings)
+    report, limited = standing(side, scope_of(suite)), sum(side.results[case].is_limit for case in side.findings)
     passes = sum(result.outcome is Outcome.PASS for result in side.results.values())
     if report.breakages:
         return "setup-error", RED
-    if findings:
-        return f"{findings} failing, {passes} pass" if passes else f"{findings} failing", AMBER if passes else RED
+    if side.findings:
+        counts = {"failing": len(side.findings) - limited, "pass": passes, "beyond its limits": limited}
+        return ", ".join(f"{count} {words}" for words, count in counts.items() if count), AMBER if passes else RED
     if side.header.setup_error:
         return "setup-error on its machine", GREY
     if side.compile_only and side.results:

@@ -5,6 +5,7 @@ from itertools import groupby
 from typing import Any
 
 from opfarm.compare.policy import Change, change
+from opfarm.outcome import Outcome
 from opfarm.site.history import History, minute_of
 from opfarm.site.record import STATES, Record
 
@@ -42,6 +43,7 @@ def op_documents(
             "detail": result.detail,
             "error": result.error,
             "allowance": result.allowance,
+            "wrongness": float(f"{min(result.wrongness, 1e30):.3g}") if result.outcome is Outcome.FAIL else None,
             "log": result.log,
             "peak": result.peak_mib,
             "minute": minutes[column.dates[case]],

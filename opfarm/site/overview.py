@@ -1,5 +1,6 @@
 """What the first page says of each stack."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
@@ -40,6 +41,7 @@ def stack_summary(record: Record, number: int, history: History, declared: Seque
         "runners": history.runners or {header.runner: header.started},
         "runs": history.runs,
         "counts": record.counts(number),
+        "limits": Counter(result.detail for result in side.results.values() if result.reason and result.is_limit),
         "missing": sum(case in side.bound and case not in side.column.cells for case in default),
     }
 
@@ -58,7 +60,7 @@ def changes(archive: Archive, now: Column) -> dict[str, Any] | None:
                 is_redefined = verdict is Change.NONE and was.fingerprint != result.fingerprint
                 kind = _KINDS.get(verdict, "redefined" if is_redefined else "changed")
                 found.append((kind, case, was.outcome.value, result.outcome.value))
-    found.sort(key=lambda each: (_ORDER.index(each[0]), each))
+    found.sort(key=lambda each: (_ORDER.index(each[0]), now.cells[each[1]].severity, each))
     counts = {kind: sum(each[0] == kind for each in found) for kind in _ORDER}
     return {"counts": {kind: count for kind, count in counts.items() if count}, "cases": found[:_CHANGES_LISTED]}
 

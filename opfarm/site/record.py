@@ -16,7 +16,8 @@ from opfarm.stacks.stack import Stack
 
 FAIR, UNBOUND = "fair-mismatch", "no-binding"
 STATES = [*RANKED, FAIR, UNBOUND]  # from worst to best; the last two count for nothing
-FINDINGS = [outcome.value for outcome in Outcome if outcome.is_finding("forward")]
+STATES.insert(STATES.index(Outcome.SETUP_ERROR), Reason.LIMIT)
+FINDINGS = [*(outcome.value for outcome in Outcome if outcome.is_finding("forward")), Reason.LIMIT]
 
 
 class Record:
@@ -51,7 +52,7 @@ def _state(side: Evidence, result: Result) -> str:
         return FAIR
     if result.reason == Reason.NO_BINDING and result.case not in side.bound:
         return UNBOUND
-    return outcome_shown(result)
+    return Reason.LIMIT if result.reason and result.is_limit else outcome_shown(result)
 
 
 def _lineage(stack: Stack) -> tuple[object, ...]:

@@ -76,6 +76,11 @@ class Input:
     def size(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def has_nan(self) -> bool:
+        listed = self.parameters[0] if self.distribution == "cycle" else ()
+        return any(np.isnan(value).any() for value in (listed, *(value for _, value in self.planted)))
+
     def draw(self, random: np.random.RandomState, dtype: str) -> Array:
         values = np.asarray(DISTRIBUTIONS[self.distribution](random, self.shape, *self.parameters))
         for where, value in self.planted:

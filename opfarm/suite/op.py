@@ -77,7 +77,7 @@ class Op:
     ) -> None:
         _check_names("dtype", dtypes, DTYPES)
         _check_names("mode", modes, MODES)
-        _check_names("products", [products] if products else [], ("matmul", "conv"))
+        _check_names("products", [products] if products else [], ("matmul", "conv", "pool"))
         self.name, self.module = reference.__name__, reference.__module__
         self.reference, self.signature = reference, inspect.signature(reference)
         self.samples, self.dtypes, self.modes, self.products = list(samples), dtypes, modes, products
@@ -116,7 +116,7 @@ def op(
     samples: Iterable[Sample],
     dtypes: Sequence[str] = FLOATS,
     modes: Sequence[str] = DIFFERENTIABLE,
-    products: str | None = "matmul",  # whose TF32 or HF32 switch, if any, governs the reference's matrix products
+    products: str | None = "matmul",  # whose lowered precision, if any, governs the reference's products
 ) -> Callable[[Callable[..., Any]], Op]:
     """Make an op of a float64 NumPy reference. Its first sample joins the quick tier."""
     return lambda reference: Op(reference, samples, dtypes, modes, products)

@@ -9,10 +9,13 @@ from opfarm.errors import SuiteError
 from opfarm.outcome import Outcome, Reason
 from opfarm.supervisor import memory
 from opfarm.verdict.expectation import Expectation
-from opfarm.verdict.judge import Returned, Verdict, judge
+from opfarm.verdict.judge import Returned, Verdict
+from opfarm.verdict.limits import Judge
 from opfarm.worker.wire import Message
 
 _FATAL = (Outcome.CRASH, Outcome.OOM, Outcome.TIMEOUT, Outcome.UNSUPPORTED)  # what a dying process may have meant
+
+_REFUSALS = ("TypeError", "ValueError", "IndexError", "AttributeError", "AssertionError")  # no device raises these
 
 
 class Attempt(NamedTuple):
@@ -49,15 +52,13 @@ def arrays_for(expectation: Expectation, request: Message) -> list[Any]:
     return arrays
 
 
-def read_reply(
-    expectation: Expectation, request: Message, reply: Message, outputs: list[Any], has_scalars: bool
-) -> Attempt:
+def read_reply(expectation: Expectation, request: Message, reply: Message, outputs: list[Any], judge: Judge) -> Attempt:
     if reply["end"] == "defect":
         raise SuiteError(f"{expectation.case.id}: {reply['error']}")
-    return _returned(expectation, reply, outputs, has_scalars) if reply["end"] == "returned" else _ended(reply, request)
+    return _returned(expectation, reply, outputs, judge) if reply["end"] == "returned" else _ended(reply, request)
 
 
-def _returned(expectation: Expectation, reply: Message, outputs: list[Any], has_scalars: bool) -> Attempt:
+def _returned(expectation: Expectation, reply: Message, outputs: list[Any], judge: Judge) -> Attempt:
     """Wrong values come before a fallback, which only makes a program slow."""
     diagnosis = diagnose(reply["log"], silent_only=True) if reply["log"] else None
     log, poisons = (reply["log"], diagnosis.poisons) if diagnosis else ("", False)
@@ -67,7 +68,7 @@ def _returned(expectation: Expectation, reply: Message, outputs: list[Any], has_
         tensor = f"input {reply['overwritten'][0]}"
         verdict = Verdict(Outcome.FAIL, f"{tensor} was overwritten", reason=Reason.OVERWRITTEN, tensor=tensor)
     else:
-        verdict = judge(expectation, list(map(Returned, outputs, reply["dtypes"])), has_scalars)
+        verdict = judge(expectation, list(map(Returned, outputs, reply["dtypes"])))
     if fallback := diagnosis.cause if diagnosis else reply["fallback"]:
         is_wrong = verdict.outcome is Outcome.FAIL
         detail = f"{verdict.detail}; {fallback}"
@@ -98,7 +99,11 @@ def _ended(reply: Message, request: Message) -> Attempt:
     if not diagnosis:  # an error that no signature knows may be a device's, so the process is not trusted
         cause = _last_exception(log)
         lacks_argument = cause.startswith("TypeError") and "unexpected keyword argument" in cause
-        return Attempt(Verdict(Outcome.UNSUPPORTED if lacks_argument else Outcome.ERROR, cause, log=log), poisons=True)
+        verdict = Verdict(Outcome.UNSUPPORTED if lacks_argument else Outcome.ERROR, cause, log=log)
+        return Attempt(verdict, poisons=not cause.startswith(_REFUSALS))
+    if diagnosis.is_lasting:
+        detail = f"an optional part is missing: {diagnosis.cause}"
+        return Attempt(Verdict(Outcome.UNSUPPORTED, detail, log=log, reason=Reason.MISSING_PART), diagnosis.poisons)
     if diagnosis.outcome is Outcome.SETUP_ERROR:  # a full disk, say: the machine's trouble, not the kernel's
         return interrupted(diagnosis.cause, log)
     return Attempt(Verdict(diagnosis.outcome, diagnosis.cause, log=log), diagnosis.poisons)

@@ -1,5 +1,6 @@
 """From a case to its verdict: run it, read what happened, and confirm a failure on a healthy worker."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from opfarm.cases.case import Case
@@ -9,12 +10,14 @@ from opfarm.stacks.stack import Stack
 from opfarm.supervisor import memory
 from opfarm.supervisor.attempt import Attempt, arrays_for, interrupted, read_reply, request_for
 from opfarm.supervisor.connection import Lost
-from opfarm.supervisor.worker import Worker
+from opfarm.supervisor.worker import PROOF_SECONDS, Worker
+from opfarm.verdict import limits
 from opfarm.verdict.expectation import Expectation
 from opfarm.verdict.judge import Verdict
 from opfarm.verdict.store import ReferenceStore
 from opfarm.worker.wire import Message
 
+_CERTAIN = (Outcome.PASS, Outcome.NOT_RUN, Outcome.FALLBACK)  # a second try would add nothing
 _KEPT_CHARACTERS = 32 << 10  # of each end of a case's output, once it has been diagnosed
 
 
@@ -36,11 +39,23 @@ def binding_module(case: Case, stack: Stack) -> str | None:
 class Examiner:
     def __init__(self, worker: Worker, stack: Stack, seconds: float, references: ReferenceStore) -> None:
         self.worker, self.stack, self.seconds, self.references = worker, stack, seconds, references
+        self.capabilities: Mapping[str, bool] = {}
+        self._missing: set[str] = set()  # the details of the parts that a new process lacked too
+
+    def observe_capabilities(self) -> dict[str, bool]:
+        def tried(case: Case) -> Verdict:
+            expectation = Expectation(case, {})
+            request = request_for(expectation, self.stack.framework, PROOF_SECONDS, memory.WORKER_BYTES)
+            return self._undisturbed_attempt(expectation, request)
+
+        return limits.observe(tried)
 
     def examine(self, case: Case) -> Verdict:
         module = binding_module(case, self.stack)
         if not module:
             return Verdict(Outcome.NOT_RUN, "no binding", reason=Reason.NO_BINDING)
+        if limit := limits.lacking_dtype(case, self.capabilities):
+            return limit
         size = memory.needed(case, self.worker.kind.is_host)
         try:
             with memory.reserved(size, self.worker.host) as fits:
@@ -57,18 +72,23 @@ class Examiner:
         expectation = self.references.expectation(case, self.stack.precision)
         request = request_for(expectation, module, self.seconds, memory_bytes)
         first = self._undisturbed_attempt(expectation, request)
-        if first.outcome in (Outcome.PASS, Outcome.NOT_RUN):
+        if first.outcome in _CERTAIN or first.reason == Reason.LIMIT or first.detail in self._missing:
             return first
         return self._confirmed(first, expectation, request)
 
     def _confirmed(self, first: Verdict, expectation: Expectation, request: Message) -> Verdict:
         try:
+            if first.reason == Reason.MISSING_PART:
+                self.worker.recover(poisoned=True)
             second = self._undisturbed_attempt(expectation, request)
         except SetupError as error:  # the card may have failed the case, or the case the card: no other is put at risk
             reason = f"the card or its launcher stopped working after {first.outcome}: {first.detail}"
             raise self._out_of_order(error, interrupted(reason, first.log).verdict) from error
         if second.outcome is Outcome.NOT_RUN and self.worker.host.address:
             return second  # a job's end signals its processes one by one, which can pass for a crash
+        if first.reason == Reason.MISSING_PART:  # unless a file had only gone from under the old process
+            self._missing.update({first.detail} & {second.detail})
+            return second
         if second.outcome is Outcome.PASS:
             detail = f"{first.outcome}, then pass: {first.detail}"
             return replace(first, outcome=Outcome.FLAKY, detail=detail, failure=first.outcome.value)
@@ -98,7 +118,8 @@ class Examiner:
             reply, outputs = self.worker.request(request, arrays_for(expectation, request))
         except Lost as error:
             return interrupted(str(error))
-        return read_reply(expectation, request, reply, outputs, self.worker.observed["has_scalars"])
+        judge = limits.Judge(self.capabilities, self.stack.precision, self.worker.observed["has_scalars"])
+        return read_reply(expectation, request, reply, outputs, judge)
 
 
 def _shortened(verdict: Verdict) -> Verdict:

@@ -98,6 +98,7 @@ class Worker:
             "framework": target.framework,
             "hooks": f"{self.kind.package}.in_stack",
             "is_host": self.kind.is_host,
+            "chip": self.seat.card.name,
             "settings": dict(target.settings),
             "toolkit": [target.device, sorted(self.seat.toolkit.items())],
         }

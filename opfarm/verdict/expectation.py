@@ -12,7 +12,7 @@ from opfarm.cases.case import Case, Operand
 from opfarm.errors import SuiteError
 from opfarm.reference.dtypes import FORMATS, Array
 from opfarm.reference.estimate import Estimate, gradients
-from opfarm.reference.rounding import PRECISION, SIGMAS, Precision, step_variance
+from opfarm.reference.rounding import PRECISION, SIGMAS, HasProducts, Precision, step_variance
 
 CHUNK_ELEMENTS = 1 << 21
 MEDIAN_SAMPLE = 4096
@@ -41,7 +41,9 @@ class Made(NamedTuple):
 
 def precision_of(case: Case, declared: Mapping[str, int]) -> Precision:
     products = case.op.products or ""
-    return Precision(declared.get(products, 23), declared.get("all", 23), products == "conv")
+    half = declared.get("half", 23) if products else 23
+    everywhere = declared.get("all", half if products == "pool" else 23)
+    return Precision(declared.get(products, 23), everywhere, products == "conv", half)
 
 
 class Expectation:
@@ -103,6 +105,9 @@ class Expectation:
                 seeds = [self._estimate(seed._replace(values=seed.values[where])) for seed in self.seeds.values()]
                 found = gradients(list(roots.values()), seeds, list(leaves.values()))
                 return {f"gradient of {name}": x for name, x in zip(leaves, found, strict=True)}
+        except HasProducts:
+            self._precision = self._precision._replace(everywhere=self._precision.with_products)
+            return self._evaluate(operands, where, chunks)
         finally:
             PRECISION.reset(token)
 

@@ -83,7 +83,8 @@ def judge(expectation: Expectation, outputs: Sequence[Returned], has_scalars: bo
         return Verdict(Outcome.NOT_RUN, detail, reason=Reason.TOO_COARSE)
     if not wrong:
         return Verdict(Outcome.PASS, note, worst.error, worst.allowance)
-    limit = f"allowed {worst.allowance:.2g}" if worst.allowance else "must be exact"
+    times = format(max(worst.ratio, 1.01), ",.0f" if 100 <= worst.ratio < 1e6 else ".3g")
+    limit = f"{times} times the allowance of {worst.allowance:.2g}" if worst.allowance else "must be exact"
     by = f" (off by {worst.error:.2g}, {limit})" if np.isfinite(worst.error) else ""
     detail = f"{worst.place}{by}; {wrong} of {total} wrong"
     return Verdict(Outcome.FAIL, detail, worst.error, worst.allowance, reason=Reason.VALUES, **worst.element)

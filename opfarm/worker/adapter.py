@@ -7,7 +7,9 @@ import os
 import re
 import signal
 import subprocess
+import sys
 from abc import ABC, abstractmethod
+from importlib import metadata
 from pathlib import Path
 from typing import Any, Callable
 
@@ -37,6 +39,13 @@ class Adapter(ABC):
         folder.mkdir(parents=True, exist_ok=True)
         os.utime(folder)
         return folder
+
+    def give_toolkit_a_cache(self, *packages: str) -> None:
+        """One for each stack: a kernel that another release, chip or setting compiled must not stand in."""
+        if self.hooks.cache_variables:
+            versions = [found.version for name in packages for found in metadata.distributions(name=name)]
+            folder = self.cache_folder(sys.prefix, versions, self.config["chip"], sorted(self.settings.items()))
+            os.environ.update(dict.fromkeys(self.hooks.cache_variables, str(folder)))
 
     @abstractmethod
     def load(self) -> None:
@@ -87,6 +96,10 @@ class Adapter(ABC):
 
     def peak_bytes(self) -> int | None:
         return None
+
+    def resident_bytes(self) -> int:
+        """What stays on the card between cases, such as a library's workspace. It is no part of any case's peak."""
+        return 0
 
     def spoil(self, outputs: list[Any]) -> None:  # noqa: B027 (optional)
         """Overwrite outputs that have been read."""

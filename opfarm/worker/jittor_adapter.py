@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import gc
 import importlib.util
 import os
@@ -13,6 +14,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, Callable
 
+from opfarm.reference.dtypes import bfloat16_bits
 from opfarm.worker.adapter import Adapter, Unengaged, compiler_version
 from opfarm.worker.guard import libc
 from opfarm.worker.healing import sound_jittor_core
@@ -39,6 +41,7 @@ class JittorAdapter(Adapter):
     def load(self) -> None:
         self.downloads = self.settings.pop("downloads", False)  # the other settings are the device's
         self.user_flags = {name: os.environ[name] for name in (*_BUILD_FLAGS, *RUN_FLAGS) if os.environ.get(name)}
+        self.give_toolkit_a_cache("jittor")
         home = self._isolate()
         with sound_jittor_core(home), exit_if_a_pool_breaks():
             import jittor_utils
@@ -96,8 +99,10 @@ class JittorAdapter(Adapter):
             return self.jt.array(array.astype("int32"))
         if self.dtype(dtype) != "bfloat16":
             return self.jt.array(array, dtype=dtype)
-        var = self.jt.array(array).cast(dtype)
-        var.sync()  # or the cast would be fused into the kernel under test
+        bits = bfloat16_bits(array).tobytes()
+        var = self.jt.empty(array.shape or (1,), dtype)
+        var.sync()
+        ctypes.memmove(var.raw_ptr, bits, len(bits))  # on the host; Jittor moves it to the card when it is used
         return var
 
     def layout(self, name: str) -> str:

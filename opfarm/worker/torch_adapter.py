@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import contextlib
-import importlib
+import importlib.util
 import os
 import sys
 from importlib import metadata
 from typing import Any, Callable
 
+from opfarm.reference.dtypes import bfloat16_bits
 from opfarm.worker.adapter import Adapter, Unengaged, compiler_version
 from opfarm.worker.healing import sound_inductor_cache
 from opfarm.worker.hooks import Observed
 
 _MIB = 1 << 20
+_POISON = 0x7E007E00  # NaN in float16, and huge in the rest. As an integer, since a chip may turn a NaN into zero.
 
 
 class TorchAdapter(Adapter):
@@ -24,6 +26,7 @@ class TorchAdapter(Adapter):
             TRITON_CACHE_DIR=str(self.cache / "triton"),
             TORCHINDUCTOR_COMPILE_THREADS="1",
         )
+        self.give_toolkit_a_cache("torch", "torch_npu")
         import torch
 
         with contextlib.suppress(ImportError):  # autograd imports it, and SymPy, on first use: again at each restart
@@ -40,12 +43,16 @@ class TorchAdapter(Adapter):
         self.device = self.hooks.torch_device
         self.backend = None if self.device == "cpu" else getattr(self.torch, self.device)
         observed.versions.update({"torch": self.version}, **({"cc": self.compiler} if self.compiler else {}))
+        if self.backend and not importlib.util.find_spec("triton"):
+            observed.versions["triton"] = "absent"  # installing it makes another stack
         return observed
 
     def dtype(self, name: str) -> Any:
         return getattr(self.torch, "int64" if name == "index" else name)
 
     def tensor(self, array: Any, dtype: str) -> Any:
+        if dtype == "bfloat16":
+            return self.torch.from_numpy(bfloat16_bits(array)).view(self.torch.bfloat16).to(self.device)
         return self.torch.from_numpy(array).to(self.dtype(dtype), copy=True).to(self.device)
 
     def leaf(self, tensor: Any, differentiable: bool) -> Any:
@@ -80,28 +87,20 @@ class TorchAdapter(Adapter):
             vars(importlib.import_module("torch._inductor.codecache")).update(settings)
 
     def _run_compiled(self, call: Callable[..., list[Any]], arguments: list[Any]) -> list[Any]:
-        """Dynamo can be switched off or told to hide errors, so watch for the compiled graph itself to run."""
+        """With the default back end, which plugins hook. Dynamo can be switched off or told to hide errors."""
         if not hasattr(self.torch, "compile"):
             raise Unengaged("this PyTorch has no torch.compile")
         dynamo = importlib.import_module("torch._dynamo")
-        ran = []
+        is_compiling = getattr(getattr(self.torch, "compiler", None), "is_compiling", None) or dynamo.is_compiling
 
-        def watched_inductor(graph: Any, examples: Any) -> Callable[..., Any]:
-            compiled = importlib.import_module("torch._dynamo.backends.registry").lookup_backend("inductor")(
-                graph, examples
-            )
-
-            def run(*inputs: Any) -> Any:
-                ran.append(True)
-                return compiled(*inputs)
-
-            return run
+        def traced(*inputs: Any) -> tuple[list[Any], bool]:
+            return call(*inputs), is_compiling()
 
         dynamo.reset()
-        outputs: list[Any] = self.torch.compile(call, backend=watched_inductor, fullgraph=True)(*arguments)
-        if not ran:
+        outputs, is_compiled = self.torch.compile(traced, fullgraph=True)(*arguments)
+        if not is_compiled:
             raise Unengaged("torch.compile did not engage: no compiled graph ran")
-        return outputs
+        return list(outputs)
 
     def gradients(self, outputs: list[Any], seeds: list[Any], leaves: list[Any]) -> list[Any]:
         return list(self.torch.autograd.grad(outputs, leaves, seeds))
@@ -117,8 +116,7 @@ class TorchAdapter(Adapter):
         self.backend.empty_cache()
         sizes = [_MIB] * 8 + [min(32 * _MIB + 4 * input_bytes, 1024 * _MIB)]
         with contextlib.suppress(RuntimeError):  # a card too full for this says so in the case itself
-            nan = float("nan")
-            self.sync([self.torch.full((size // 2,), nan, dtype=self.torch.half, device=self.device) for size in sizes])
+            self.sync([self.torch.full((n // 4,), _POISON, dtype=self.torch.int32, device=self.device) for n in sizes])
         self.backend.reset_peak_memory_stats()
 
     def fallback(self, outputs: list[Any]) -> str:
@@ -126,6 +124,9 @@ class TorchAdapter(Adapter):
 
     def peak_bytes(self) -> int | None:
         return int(self.backend.max_memory_allocated()) if self.backend else None
+
+    def resident_bytes(self) -> int:
+        return int(self.backend.memory_allocated()) if self.backend else 0
 
     def spoil(self, outputs: list[Any]) -> None:
         """Some CPU builds bring their own allocator, which malloc's poison does not reach."""

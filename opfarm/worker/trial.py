@@ -28,6 +28,8 @@ def answer(adapter: Adapter, work: Callable[[], Answer]) -> Answer:
     except Exception:
         reply = {"end": "raised", "error": traceback.format_exc()[-65536:]}
     adapter.release()
+    if reply.get("peak"):
+        reply["peak"] = max(0, reply["peak"] - adapter.resident_bytes())
     return reply, outputs
 
 

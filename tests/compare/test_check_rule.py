@@ -14,8 +14,9 @@ from made_runs import stack, store
 from opfarm.compare.answer import Question, answer
 from opfarm.compare.policy import Change, change
 from opfarm.compare.remedy import Remedies
+from opfarm.compare.render import headline
 from opfarm.compare.report import NO_REGRESSIONS, NOT_ENOUGH, REGRESSIONS, Report
-from opfarm.compare.rule import Evidence, compare
+from opfarm.compare.rule import Evidence, compare, looser_precision
 from opfarm.compare.scope import scope_of
 from opfarm.compare.selector import parse_selector
 from opfarm.outcome import Outcome
@@ -310,3 +311,52 @@ def test_runs_that_know_no_build_give_way_to_one_that_agrees(was: Outcome, verdi
     for version in "1.0", "2.0":
         store(tmp_path, stack(version, build=version), rows(NEW), 2, build=version)
     assert ask(tmp_path).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("was", "now", "is_told"), [(100, 200, True), (100, 199, False), (1, 2, False), (None, 900, False)]
+)
+def test_a_doubled_peak_is_reported_and_is_no_regression(was, now, is_told):
+    report = between({WIDE: {"peak_mib": was}}, {WIDE: {"peak_mib": now}})
+    assert [(group.cases, group.cause) for group in report.memory] == [([WIDE], "100 MiB → 200 MiB")] * is_told
+    assert ("peak memory has doubled in 1" in headline(report)) == is_told
+    assert report.verdict == NO_REGRESSIONS
+
+
+def wrong(error, allowance, expected=1.0):
+    return {"outcome": Outcome.FAIL, "error": error, "allowance": allowance, "expected": expected, "detail": f"{error}"}
+
+
+@pytest.mark.parametrize(
+    "garbage",
+    [wrong(50.0, 1.0), wrong(None, 1.0), wrong(1.0, 0.0, expected=7), wrong(None, None)],
+    ids=["far off", "NaN", "another index", "another shape"],
+)
+def test_garbage_comes_before_a_near_miss(garbage):
+    report = between({}, {MIXED: wrong(1.04, 1.0), SMALL: wrong(1e-7, 0.0), WIDE: garbage})
+    assert report.regressions[0].cases[0] == WIDE
+
+
+def test_a_limit_is_one_group_whatever_the_ops_and_still_a_finding_for_a_model():
+    limit = {"outcome": Outcome.UNSUPPORTED, "reason": "limit", "detail": "this stack has no float16"}
+    lacking = {SMALL: limit, MIXED: limit, WIDE: wrong(1.04, 1.0)}
+    report = between({}, lacking)
+    assert [(group.op, len(group.cases)) for group in report.regressions] == [("mm", 1), ("conv, mm", 2)]
+    assert MIXED in [case for group in between(lacking, lacking, workload="model").remaining for case in group.cases]
+
+
+def test_a_missing_part_yields_to_a_result_from_where_or_when_it_was_there(tmp_path):
+    missing = {WIDE: {"outcome": Outcome.UNSUPPORTED, "reason": "missing-part"}}
+    store(tmp_path, OLD, rows(OLD))
+    store(tmp_path, NEW, rows(NEW, missing), day=1)
+    assert ask(tmp_path).verdict == REGRESSIONS
+    store(tmp_path, NEW, rows(NEW), day=2)
+    assert ask(tmp_path).verdict == NO_REGRESSIONS
+    store(tmp_path, NEW, rows(NEW, missing), day=3, runner="bare")
+    assert ask(tmp_path).verdict == NO_REGRESSIONS
+
+
+def test_a_stack_that_lowered_every_op_loses_no_precision_by_naming_fewer():
+    old, new = stack("1.0", precision={"all": 10}), stack("2.0", precision={"half": 10, "some": 10})
+    assert list(looser_precision(old, new)) == []
+    assert len(list(looser_precision(OLD, new))) == 2

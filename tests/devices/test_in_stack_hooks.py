@@ -87,7 +87,8 @@ def test_hooks_can_be_shipped_alone_to_python_38(module):
         (dcu, gpu_torch(HYGON, architecture="gfx906"), {}, {}),
         (ascend, npu_torch("Ascend910B3"), {}, CONV),
         (ascend, npu_torch("Ascend910_9391"), {"hf32_matmul": True, "hf32_conv": False, "jit_compile": True}, MATMUL),
-        (ascend, npu_torch("Ascend910B"), {}, {"all": 10} | CONV | MATMUL),
+        (ascend, npu_torch("Ascend910B"), {}, {"half": 10} | CONV | MATMUL),
+        (ascend, npu_torch("Ascend310P3"), {"jit_compile": True}, {"half": 10, "some": 10} | CONV | MATMUL),
         (ascend, npu_torch("Ascend310P3"), {"fp32_as_fp16": False}, {}),
     ],
 )

@@ -82,7 +82,7 @@ FAILURES = [
     ("fallback", True, JITTOR_CALL + ">>" + jittor_fatal("op.cc:181", "Op numpy_code doesn't have cuda version")),
     (
         "fallback",
-        True,
+        False,
         "RuntimeError: 'sinc' has no kernel, but CPU fallback is disabled by TORCH_NPU_FALLBACK_CPU_DISABLE=1.",
     ),
     ("fallback", True, ">>" + NPU_FALLBACK + "KeyError: 'x'"),
@@ -207,3 +207,28 @@ def test_decoration_changes_nothing(
 @given(before=st.text(max_size=30), after=st.text(max_size=30))
 def test_a_cause_is_one_printable_line(before: str, after: str) -> None:
     assert must_diagnose(f"{before}\x07 CUDA out of memory \x9b{after}").cause.isprintable()
+
+
+ACL_CODE = "\n[ERROR] 2027-01-01-10:00:00 (PID:7, Device:0, RankID:-1) ERR00100 PTA call acl api failed."
+ACLNN = "RuntimeError: add:op_api_common.h:382 NPU function error: call aclnnAdd failed, error code is "
+NO_DTYPE = "\nEZ1001: [PID: 7] self not implemented for DT_BFLOAT16, should be in dtype support list [DT_FLOAT,]."
+
+
+@pytest.mark.parametrize(
+    ("text", "poisons"),
+    [
+        (f"{ACLNN}161002{ACL_CODE}{NO_DTYPE}", False),
+        (f"RuntimeError: call aclnnAdd failed, detail:{NO_DTYPE.strip()}", False),
+        (f"{ACLNN}161002{ACL_CODE}\nEZ1001: [PID: 7] The dimension of self cannot be greater than 8.", False),
+        (
+            "RuntimeError: head_num must be positive\n[ERROR] (PID:7, Device:0) ERR01001 OPS invalid parameter",
+            False,
+        ),
+        (f"RuntimeError: The Inner error is reported as above.{ACL_CODE}{NO_DTYPE}", True),
+        (f"RuntimeError: The Inner error as above.{NO_DTYPE}", True),
+        (f"{ACLNN}507015{ACL_CODE}{NO_DTYPE}", True),
+        (f"{ACLNN}361001{ACL_CODE}", True),
+    ],
+)
+def test_a_refusal_spoils_the_process_only_if_it_came_through_the_queue(text: str, poisons: bool) -> None:
+    assert must_diagnose(TRACEBACK + text).poisons == poisons

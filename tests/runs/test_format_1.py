@@ -16,6 +16,7 @@ from opfarm.runs.suite import shipped_suite
 
 ROOT = Path(__file__).parents[2]
 FOLDERS = [ROOT / "results", ROOT.parent / "shared/h100/runs"]
+WRONG_UPLOADS = {"sort/nan/bfloat16/forward", "argsort/nan/bfloat16/forward"}  # blamed the H100 for our negative NaN
 SMALL = min((ROOT / "results").glob("torch2.13.0*/202701*.run"), key=lambda path: path.stat().st_size)
 
 
@@ -35,6 +36,8 @@ def folder(request):
 def test_every_value_is_read(folder):
     for path in folder.glob("*/*.run"):
         (header, columns), run = plainly(path), read_run(path)
+        if header["format"] > 1:
+            continue
         assert run.header.stack.id == path.parent.name and run.header.counts == header["counts"]
         for name in set(format1.COLUMNS) - {"fingerprint"}:
             assert [getattr(result, name) for result in run.results] == columns[name]
@@ -46,7 +49,8 @@ def test_every_cell_still_counts(folder):
     matrix = load_matrix(folder)
     assert matrix.columns and not matrix.damaged
     for column in matrix.columns:
-        assert Evidence(column, shipped_suite()).outdated == set(), column.stack.id
+        outdated = Evidence(column, shipped_suite()).outdated
+        assert outdated == (WRONG_UPLOADS & column.cells.keys() if column.stack.chip.startswith("NVIDIA") else set())
 
 
 @pytest.mark.parametrize(

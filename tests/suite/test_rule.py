@@ -183,3 +183,20 @@ def test_positions_returned_as_floats_fail():
     expectation = expect(lambda x: np.argmax(x, 0), x=cycle(3, of=[1, 5, 2]))
     assert verdict(expectation, 1, "int32").outcome is Outcome.PASS
     assert verdict(expectation, 1.0, "float32").outcome is Outcome.FAIL
+
+
+HALF_PRODUCTS = {"matmul": 10, "conv": 10, "half": 10}
+
+
+def test_half_products_take_a_bias_and_small_values_through_float16():
+    recipes = {"a": normal(9, 64, std=1e-3), "b": normal(64, 9, std=1e-2), "c": normal(9, std=1e-3)}
+    expectation = expect(lambda a, b, c: a @ b + c, declared=HALF_PRODUCTS, **recipes)
+    a, b, c = (x.astype(np.float16).astype(np.float32) for x in values(expectation))
+    assert verdict(expectation, (a @ b + c).astype(np.float16).astype(np.float32)).outcome is Outcome.PASS
+    assert verdict(expectation, (a @ b + c) * np.float32(1.02)).outcome is Outcome.FAIL
+
+
+@pytest.mark.parametrize(("products", "outcome"), [("matmul", "fail"), (None, "fail"), ("pool", "pass")])
+def test_half_products_widen_no_other_op_but_average_pooling(products, outcome):
+    expectation = expect(total, declared=HALF_PRODUCTS, products=products, x=normal(99, 4))
+    assert verdict(expectation, values(expectation)[0].sum(-1) * np.float32(1.001)).outcome == outcome

@@ -60,6 +60,7 @@ SIGNATURES = [
         "Ninja is required to load",
         advice="Install a C++ compiler, ninja and this Python's development headers.",
         is_machines=True,
+        is_lasting=True,
     ),
     Signature(
         Outcome.COMPILE_ERROR,

@@ -30,6 +30,7 @@ SIGNATURES = [
         "cannot allocate memory in static TLS block",
         advice="A shared library did not load. Install it, or run the toolkit's activation script in this shell.",
         is_machines=True,
+        is_lasting=True,
     ),
     Signature(
         Outcome.SETUP_ERROR,
@@ -40,12 +41,14 @@ SIGNATURES = [
         "Numpy is not available",
         advice="Two binaries were built for different versions of each other. Install a matching set, and look for "
         "a stray library on LD_LIBRARY_PATH.",
+        is_lasting=True,
     ),
     Signature(
         Outcome.SETUP_ERROR,
-        r"No module named '(?:torch|jittor|jittor_utils|jittor_core|triton)(?:\._C)?'",
+        r"No module named '(?:torch|jittor|jittor_utils|jittor_core|triton(?:\.\w{1,30}){0,3})(?:\._C)?'",
         r"cannot import name '\w{1,80}' from 'triton",
         advice="This Python lacks the framework, or the release of it that is needed. Activate the right environment.",
+        is_lasting=True,
     ),
     Signature(
         Outcome.UNSUPPORTED,

@@ -73,6 +73,7 @@ SIGNATURES = [
         r"operator torchvision::\w{1,40} does not exist",
         r"Couldn't load custom C\+\+ ops",
         advice="Install the Triton and torchvision releases that were built for this torch.",
+        is_lasting=True,
     ),
     Signature(
         Outcome.SETUP_ERROR,

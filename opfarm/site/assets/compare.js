@@ -24,7 +24,7 @@ function reportOf(report, matrix, to) {
     notice(VERDICTS[report.verdict][1], h("div.headline.verdict", mark(VERDICTS[report.verdict]), verdictText(report)),
       h("p", tallyText(report)), differences.length && h("p", h("span.muted", t("differs")), " ", differences),
       report.differences.chip && h("p", h("b", t("acrossChips")))),
-    remarks("breakages"), groups("regressions"), remarks("gaps"), ["fixes", "growth", "remaining"].map(groups), remarks("notes"),
+    remarks("breakages"), groups("regressions"), remarks("gaps"), ["memory", "fixes", "growth", "remaining"].map(groups), remarks("notes"),
   ];
 }
 

@@ -3,6 +3,7 @@
 
 const PRESENT = site.states.filter((state) => site.stacks.some((stack) => stack.counts[state]));
 const ANY_FINDING = "findings";
+const LIMIT = site.states.indexOf("limit");
 
 function selectedStacks(filter) {
   const fits = (stack) => ["device", "chip", "framework"].every((key) => !filter[key] || stack[key] === filter[key]);
@@ -24,7 +25,15 @@ function wantedRanks({ outcome: wanted }) {
   return site.states.map((state) => !wanted || (wanted === ANY_FINDING ? isFinding(state) : state === wanted));
 }
 
-function summarise(column, numbers, wanted) {
+/** A limit of the stack would cover every op. So it shows for a model that needs it, or where there is nothing else. */
+function summarise(column, numbers, wanted, isForModel) {
+  const found = worstOf(column, numbers, wanted);
+  if (found.state !== "limit" || isForModel) return found;
+  const rest = worstOf(column, numbers, wanted.with(LIMIT, false));
+  return rest.state && site.states.indexOf(rest.state) <= site.states.indexOf("pass") ? { ...rest, partial: true } : found;
+}
+
+function worstOf(column, numbers, wanted) {
   let worst = site.states.length, count = 0, total = 0, partial = false;
   for (const number of numbers) {
     const code = column.charCodeAt(number);
@@ -70,7 +79,7 @@ class Grid {
     if (rearranged) this.arrange(stacks);
     this.rows.forEach((row, index) => {
       const numbers = this.matrix.ops[index][1].filter(fits);
-      const found = stacks.map((stack) => summarise(this.matrix.columns[stack], numbers, wanted));
+      const found = stacks.map((stack) => summarise(this.matrix.columns[stack], numbers, wanted, filter.workload));
       row.hidden = !found.some(({ state }) => state);
       if (rearranged) fill(row, row.firstChild, stacks.map((stack) => this.cell(row, stack)));
       if (!row.hidden) stacks.forEach((stack, place) => paint(row.cells[stack], found[place]));
@@ -125,6 +134,7 @@ async function cellContent(matrix, op, id, filter) {
   if (!stack || !numbers) return notice("shaky", t("noSuch", { name: stack ? op : id }));
   const cells = await loadOp(matrix, op), column = matrix.columns[number], wanted = wantedRanks(filter);
   const rank = (n) => site.states.indexOf(stateOf(column[n]));
+  const wrongness = (n) => cells[matrix.cases[n]][number].wrongness ?? 0;
   const chosen = numbers.filter(caseTest(matrix, filter));
   const missing = chosen.filter((n) => column[n] === "?").length;
   const item = (n) => {
@@ -135,7 +145,7 @@ async function cellContent(matrix, op, id, filter) {
   return [
     h("h2.mono", op), h("p.muted", `${stackName(stack)} · ${hardware(stack)}`),
     stack.setupError && setupErrorOf(stack),
-    h("ul.cases", chosen.filter((n) => wanted[rank(n)]).sort((a, b) => rank(a) - rank(b)).map(item)),
+    h("ul.cases", chosen.filter((n) => wanted[rank(n)]).sort((a, b) => rank(a) - rank(b) || wrongness(b) - wrongness(a)).map(item)),
     missing && h("p.muted", t("missing", { count: missing })),
   ];
 }

@@ -37,6 +37,7 @@ function countsOf(stack) {
   const cautions = [
     !stack.complete && !stack.setupError && t("incomplete"),
     stack.missing && t("missing", { count: stack.missing }),
+    ...Object.entries(stack.limits).map(([limit, count]) => `${limit} (${t("caseCount", { count })})`),
     stack.isDoubted && t("doubted"),
     stack.isPartlyBroken && t("partlyBroken"),
   ];

@@ -6,7 +6,7 @@ const STALE_HOURS = 48;
 const LOOKS = {
   fail: ["✕", "wrong"], crash: ["!", "broken"], timeout: ["T", "broken"], "compile-error": ["C", "broken"],
   error: ["E", "broken"], oom: ["M", "shaky"], flaky: ["~", "shaky"], fallback: ["↓", "shaky"],
-  unsupported: ["U", "absent"], "dtype-mismatch": ["≠", "absent"], "setup-error": ["!", "broken"],
+  unsupported: ["U", "absent"], limit: ["L", "absent"], "dtype-mismatch": ["≠", "absent"], "setup-error": ["!", "broken"],
   outdated: ["?", "quiet"], "not-run": ["?", "quiet"], compiled: ["○", "built"], pass: ["✓", "good"],
   "fair-mismatch": ["=", "quiet"], "no-binding": ["·", "quiet"],
 };
@@ -51,7 +51,8 @@ function verdictText({ verdict, counts }) {
 }
 
 function tallyText({ counts }) {
-  return counts.compared ? t("tally", counts) : t("noneCompared");
+  if (!counts.compared) return t("noneCompared");
+  return [t("tally", counts), counts.memory && t("doubled", counts)].filter(Boolean).join(" · ");
 }
 
 /** `options` are [value, text] pairs, or [label, options] for a group. A value that is unknown stays visible. */

@@ -19,7 +19,8 @@ if _BUILD == "quitting":
     os._exit(0)
 
 __version__ = "0.0.0"
-float32, half = np.float32, np.float16
+float32, float16 = np.float32, np.float16
+bfloat16 = int32 = int64 = int8 = uint8 = bool = None
 version = SimpleNamespace(cuda="12.4", hip=None)
 if _BUILD == "hygon":
     version = SimpleNamespace(cuda=None, hip="6.3", __hcu_version__="1")
@@ -34,13 +35,14 @@ cuda = SimpleNamespace(
     synchronize=stand_in_card.synchronize,
     empty_cache=lambda: None,
     reset_peak_memory_stats=lambda: None,
-    max_memory_allocated=lambda: 3 << 20,
+    max_memory_allocated=lambda: 35 << 20,
+    memory_allocated=lambda: 32 << 20,  # cuBLAS keeps its workspace from the first product on
 )
 sys.modules["torch_npu"] = SimpleNamespace(__version__=__version__)
 npu = SimpleNamespace(
     **vars(cuda),
     set_device=lambda index: None,
-    get_device_name=lambda index: "Ascend910B3",
+    get_device_name=lambda index: f"Ascend{os.environ.get('CHIP', '910B3')}",
     is_jit_compile_false=lambda: True,
     matmul=SimpleNamespace(allow_hf32=False),
     conv=SimpleNamespace(allow_hf32=True),
@@ -55,6 +57,9 @@ class Tensor(Array):
             Tensor.device.type = where  # a process uses one device
         return self.copy()
 
+    def view(self, kind):
+        return self if kind is None else super().view(kind)
+
     def detach(self):
         return self
 
@@ -65,7 +70,7 @@ class Tensor(Array):
 
 
 def from_numpy(array):
-    return array.view(Tensor)
+    return np.ndarray.view(array, Tensor)
 
 
 def full(shape, value, **options):

@@ -1,0 +1,30 @@
+"""The small calls that show what a stack has at all. They are no part of the suite, and no run holds them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from opfarm.reference.dtypes import DTYPES, Array
+from opfarm.suite.inputs import full
+from opfarm.suite.op import FORWARD, Sample, op
+
+_CALLS = {"multiply": lambda x: x * x, "compare": lambda x: x == x, "add": lambda x: x + x}
+
+
+@op([Sample(name, x=full(8), call=name) for name in _CALLS], DTYPES, FORWARD)
+def any_kernel(x: Array, call: str) -> Array:
+    """A stack lacks a dtype only if it refuses all of these."""
+    return _CALLS[call](x)
+
+
+@op([Sample("overflow", x=full(8, value=6e4))], ["float16"], FORWARD)
+def overflow(x: Array) -> Array:
+    return x + x
+
+
+def _any_kernel(framework: Any, x: Any, call: str) -> Any:
+    return _CALLS[call](x)
+
+
+any_kernel.bind(torch=_any_kernel, jittor=_any_kernel)
+overflow.bind(torch=lambda torch, x: x + x, jittor=lambda jt, x: x + x)

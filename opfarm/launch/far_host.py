@@ -17,7 +17,7 @@ from opfarm.worker import guard
 
 OUTPOST_MODULES = (outpost.__name__, multiplexer.__name__, Host.__module__, guard.__name__)
 
-_LOST = "the launcher's connection was lost, or its job was ended"
+LOST = "the launcher's connection was lost, or its job was ended"
 
 
 class FarProcess:
@@ -34,7 +34,7 @@ class FarProcess:
         except OSError as error:
             for pipe in (self.stdin, self.stdout, self.stderr):
                 pipe.close()
-            raise Unavailable(_LOST) from error
+            raise Unavailable(LOST) from error
         finally:
             for descriptor in (stdin, stdout, stderr):
                 os.close(descriptor)
@@ -100,7 +100,7 @@ class FarHost(Host):
         try:
             return json.loads(answer)[0]
         except ValueError as error:
-            raise Unavailable("a request failed on the far side" if failure else _LOST, failure) from error
+            raise Unavailable("a request failed on the far side" if failure else LOST, failure) from error
 
     def _order(self, name: str, arguments: Sequence[object], options: dict[str, object]) -> FarProcess:
         order = {"do": name, "arguments": arguments, "options": options, "environ": dict(self.environ)}
@@ -109,3 +109,13 @@ class FarHost(Host):
     def _at_home(self, command: Sequence[str]) -> list[str]:
         program, *arguments = command
         return [self.environ.get("HOME", "~") + program[1:] if program.startswith("~/") else program, *arguments]
+
+
+def is_lost(host: Host) -> bool:
+    """Whether the link to it has ended. For a silent link, the answer waits until that is given up."""
+    try:
+        if host.address:
+            host.cores()
+    except Unavailable:
+        return True
+    return False

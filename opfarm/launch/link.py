@@ -11,7 +11,7 @@ from collections.abc import Mapping
 
 from opfarm.errors import SetupError
 from opfarm.launch import outpost, tether
-from opfarm.launch.far_host import OUTPOST_MODULES, FarHost
+from opfarm.launch.far_host import OUTPOST_MODULES, FarHost, is_lost
 from opfarm.launch.multiplexer import write_all
 from opfarm.launch.parcel import parcel, receiver, sources
 from opfarm.stacks.host import Host
@@ -92,6 +92,19 @@ def reach(launcher: str, python: str, steps: tuple[str, ...]) -> Host:
 def far_environments() -> list[Mapping[str, str]]:
     """What names the users and machines that have been reached."""
     return [variables for link in _links.values() for variables in (link.environ, link.names)]
+
+
+def has_lost(launcher: str) -> bool:
+    """Whether it was started, and its link has ended since."""
+    return launcher in _links and is_lost(FarHost({}, _links[launcher].address))
+
+
+def hang_up(launcher: str) -> None:
+    """End its link and forget its failures, so that `reach` starts it anew."""
+    for key in [key for key in _failures if key[0] == launcher]:
+        del _failures[key]
+    if link := _links.pop(launcher, None):
+        link.close()
 
 
 def close_links() -> None:

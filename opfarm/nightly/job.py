@@ -54,6 +54,10 @@ class Step:
         stacks = archive.by_recency()
         return Evidence(archive.column(stacks[0]), suite) if stacks and self.cases else None
 
+    def owed(self) -> int:
+        """How many of its cases are left."""
+        return len(evidence.due(self.cases) if (evidence := self.progress()) else self.cases)
+
 
 class Job:
     def __init__(self, settings: Settings, runner: str, tasks: Sequence[Task]) -> None:
@@ -85,7 +89,7 @@ class Job:
         return steps
 
     def _take(self, step: Step) -> None:
-        name, status = step.task.name, None
+        name, status, owed = step.task.name, None, step.owed()
         step.marker.touch()
         try:
             if name not in self._stacks:
@@ -98,7 +102,7 @@ class Job:
         except SetupError as error:
             self.report.problems[name] = Scrubber()(str(error))
         finally:
-            self._close(step, status)
+            self._close(step, status, owed)
 
     def _advance(self, step: Step, stack: str) -> int | None:
         if not (before := step.progress()):
@@ -126,7 +130,7 @@ class Job:
         finally:
             _stop(child)
 
-    def _close(self, step: Step, status: int | None) -> None:
+    def _close(self, step: Step, status: int | None, owed_before: int) -> None:
         name, runs = step.task.name, self._post(step.folder)
         if runs:
             self.report.runs.setdefault(name, []).extend(runs)
@@ -135,10 +139,12 @@ class Job:
         elif status:
             self.report.problems[name] = f"`opfarm run` exited with status {status}; see the job's log"
         self._save_report()
-        for run in Listing(step.folder).runs:
-            if run.header.setup_error:  # to be reported once
-                run.path.unlink()
-        if status is not None:
+        errors = [run for run in Listing(step.folder).runs if run.header.setup_error]
+        for run in errors:  # to be reported once
+            run.path.unlink()
+        # A try that got nowhere is not resumed, or the same few cases could hold up the others for ever.
+        lost_its_launcher = step.task.stack.launcher and errors and 0 < step.owed() < owed_before
+        if status is not None and not lost_its_launcher:
             shutil.rmtree(step.folder, ignore_errors=True)
 
     def _post(self, folder: Path) -> list[str]:

@@ -105,6 +105,7 @@ _LATER_RULES: list[_Rule] = [
 class Scrubber:
     def __init__(self, *environments: Mapping[str, str], launchers: Sequence[str] = ()) -> None:
         """`environments` are those of the stacks, whose activation scripts may export more."""
+        self._environments, self._launchers = environments, launchers
         variables = [pair for environment in (os.environ, *environments) for pair in environment.items()]
         hosts = [word for name, value in variables if re.fullmatch(_HOST_NAME, name) for word in value.split()]
         hosts = [name for host in (socket.gethostname(), *hosts) for name in (host, host.partition(".")[0])]
@@ -125,6 +126,9 @@ class Scrubber:
         rules: list[_Rule] = [launched, *_FIRST_RULES, cached, *_LATER_RULES, *names]
         self._rules = [(re.compile(pattern), replacement) for pattern, replacement in rules]
         self._line = cache(self._scrubbed_line)
+
+    def also(self, *environments: Mapping[str, str]) -> "Scrubber":
+        return Scrubber(*self._environments, *environments, launchers=self._launchers)
 
     def __call__(self, text: str) -> str:
         for secret in self._secrets:

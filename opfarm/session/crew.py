@@ -56,17 +56,30 @@ class _Dismissed(BaseException):
     """Ends a thread whose results nobody is waiting for."""
 
 
+class _CutOff(BaseException):
+    """Ends a thread whose launcher has been lost."""
+
+
 class Crew:
-    def __init__(self, stations: Sequence[Station], on_breakdown: Callable[[SetupError, str], None]) -> None:
-        """`on_breakdown` is also given the label of the card."""
-        self.stations, self.on_breakdown = stations, on_breakdown
+    def __init__(
+        self,
+        stations: Sequence[Station],
+        on_breakdown: Callable[[SetupError, str], None],
+        is_cut_off: Callable[[], bool] = lambda: False,
+    ) -> None:
+        """`on_breakdown` is also given the label of the card. `is_cut_off` says whether a launcher has been lost."""
+        self.stations, self.on_breakdown, self.is_cut_off = stations, on_breakdown, is_cut_off
+        self.cut_short: list[CaseItem] = []  # under way when that happened
         self._broken: dict[Station, OutOfOrder] = {}
         self._events: queue.Queue[_Event] = queue.Queue(_UNREPORTED * len(stations))
         self._running = 0
         self._dismissed = False
 
     def work(self, items: Sequence[CaseItem]) -> Iterator[CaseItem]:
-        """The items as they get their results. The cases of a station that breaks go to the others."""
+        """The items as they get their results. The cases of a station that breaks go to the others.
+
+        It ends early if the launcher is lost, and the remaining items get no result.
+        """
         while items and (working := [station for station in self.stations if station not in self._broken]):
             backlog = Backlog(items, len(working))
             for taker, station in enumerate(working):
@@ -74,10 +87,13 @@ class Crew:
                 threading.Thread(target=self._serve, args=(station, backlog, taker), daemon=True).start()
                 self._running += 1
             yield from self._finished()
-            items = backlog.left()
+            items = [] if self.cut_short else backlog.left()
         for item in items:
             station, error = next(reversed(self._broken.items()))
             yield _settled(item, station, _not_run(f": {error}"))
+
+    def give_up(self, item: CaseItem, reason: str) -> CaseItem:
+        return _settled(item, self.stations[0], _not_run(f": {reason}"))
 
     def dismiss(self) -> None:
         """Cases under way are dropped."""
@@ -116,6 +132,9 @@ class Crew:
                     self._events.put(_settled(item, station, verdict))
                 else:
                     backlog.put_back(taker, item)
+        except _CutOff:
+            assert item
+            self.cut_short.append(item)
         except BaseException as error:
             self._events.put(error)
         finally:
@@ -123,7 +142,7 @@ class Crew:
 
     def _examine(self, station: Station, item: CaseItem) -> Verdict | None:
         try:
-            return station.examine(item.case)
+            return self._while_linked(station, item)
         except OutOfOrder as error:
             self._broken[station] = error
             self._events.put((error, station.card))
@@ -136,6 +155,16 @@ class Crew:
         except Exception as error:
             verdict = _not_run(f" by an error in opfarm, not the stack: {type(error).__name__}: {error}")
             return replace(verdict, reason=Reason.INTERNAL, log=traceback.format_exc())
+
+    def _while_linked(self, station: Station, item: CaseItem) -> Verdict:
+        """The end of a job can pass for any failure, so a failure counts only if the link has outlived it."""
+        verdict = None
+        try:
+            verdict = station.examine(item.case)
+            return verdict
+        finally:
+            if not (verdict and verdict.outcome is Outcome.PASS) and self.is_cut_off():
+                raise _CutOff
 
 
 def _not_run(reason: str) -> Verdict:

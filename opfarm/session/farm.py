@@ -22,6 +22,8 @@ from opfarm.session.items import CaseItem, OpFile, SetupItem, cases_on
 from opfarm.session.plan import Plan
 from opfarm.session.preflight import Bench, Breakdown, Preflight
 from opfarm.session.recorder import Recorder
+from opfarm.session.relauncher import Relauncher, run_preflight
+from opfarm.session.resuming_crew import ResumingCrew
 from opfarm.supervisor import memory
 
 _HEADERS_FILE = (SUITE / "__init__.py").resolve()  # pytest wants a file for each item, and no op has these
@@ -29,6 +31,7 @@ _HEADERS_FILE = (SUITE / "__init__.py").resolve()  # pytest wants a file for eac
 
 class Farm:
     recorder: Recorder
+    relaunchers: dict[str, Relauncher]
 
     def __init__(self, config: pytest.Config) -> None:
         self.config, self.plan = config, Plan(config.option)
@@ -67,7 +70,7 @@ class Farm:
         scrubber = Scrubber(*self.plan.environments(), launchers=[target.launcher for target in self.plan.targets])
         self.recorder = Recorder(folder, option.farm_runner, scrubber)
         self.config.pluginmanager.register(self.recorder, "opfarm-recorder")
-        self.preflight.run()
+        self.relaunchers = run_preflight(self.preflight, self.recorder)
         self.recorder.benches = self.preflight.benches
         for breakdown in self.preflight.breakdowns:
             self.recorder.record_breakdown(breakdown)
@@ -137,7 +140,8 @@ class Farm:
         def record(error: SetupError, card: str) -> None:
             self.recorder.record_breakdown(Breakdown(bench.target, bench.stack, error, bench.build, card))
 
-        crew = Crew(bench.stations, record)
+        relauncher = self.relaunchers.get(bench.name)
+        crew = ResumingCrew(bench, relauncher) if relauncher else Crew(bench.stations, record)
         try:
             with threadpool_limits(1 if len(bench.stations) > 1 else None):  # every core may have a worker already
                 yield from crew.work([item for item in items if not item.may_be_skipped])

@@ -65,20 +65,25 @@ class Preflight:
 
     def run(self) -> None:
         for subject in self.plan.subjects:
-            try:
-                subject.prepare(self.say)
-                start = self._compiling if subject.target.compile_only else self._running
-                bench = start(subject, self.plan.workers_for(subject))
-                if bench:
-                    subject.verify(bench.stack)
-                    self.benches.append(bench)
-            except SetupError as error:
-                self.breakdowns.append(Breakdown(subject.target, subject.as_asked(), error))
-                for worker in self.workers:
-                    if worker.seat.target is subject.target:
-                        worker.close()
+            if bench := self.start(subject):
+                self.benches.append(bench)
         if report := prune_daily():  # now that all which this run needs has been touched
             self.say(report)
+
+    def start(self, subject: Subject) -> Bench | None:
+        """What does not start is added to the breakdowns."""
+        try:
+            subject.prepare(self.say)
+            start = self._compiling if subject.target.compile_only else self._running
+            if bench := start(subject, self.plan.workers_for(subject)):
+                subject.verify(bench.stack)
+            return bench
+        except SetupError as error:
+            self.breakdowns.append(Breakdown(subject.target, subject.as_asked(), error))
+            for worker in self.workers:
+                if worker.seat.target is subject.target:
+                    worker.close()
+            return None
 
     def close(self) -> None:
         for worker in self.workers:

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 
-from opfarm.launch.link import reach
+from opfarm.launch.far_host import is_lost
+from opfarm.launch.link import has_lost, reach
 from opfarm.stacks.build import Build, build_of
 from opfarm.stacks.declared import Declared
 from opfarm.stacks.device import Card, Probe, device_kinds
@@ -27,6 +28,15 @@ class Subject:
     @cached_property
     def host(self) -> Host:
         return reach(self.target.launcher, self.target.python, self.target.activate)
+
+    @property
+    def node(self) -> str:
+        """Its name under Slurm, and else empty."""
+        return self.host.environ.get("SLURMD_NODENAME", "")
+
+    def is_cut_off(self) -> bool:
+        """Whether the link to it has been lost, be it before its activation had ended."""
+        return is_lost(self.host) if "host" in vars(self) else has_lost(self.target.launcher)
 
     @cached_property
     def probe(self) -> Probe:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from opfarm.errors import SetupError
+from opfarm.launch.far_host import is_lost
 from opfarm.stacks.device import Card
 from opfarm.stacks.host import Host
 
@@ -37,6 +38,8 @@ class CardLocks:
         if place.machine == _machine(Host()):
             host = Host()
         path = os.path.join(LOCK_FOLDER, re.sub(r"[^\w.-]", "_", f"opfarm-{place.card}.lock"))
+        if place in self._held and is_lost(self._held[place][0]):  # the lock went with its link
+            del self._held[place]
         if place not in self._held and (descriptor := host.lock(path)) is not None:
             self._held[place] = host, descriptor
         return place in self._held

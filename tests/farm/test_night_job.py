@@ -60,6 +60,20 @@ def test_a_stack_that_changed_meanwhile_owes_every_case(opfarm, machine):
     assert [count for _, count in machine.calls] == [4, 1, 3]
 
 
+def test_a_lost_launcher_is_resumed_for_as_long_as_that_gets_further(opfarm, machine, monkeypatch):
+    def lose_it(job, step, *arguments):
+        machine.execute(step, *arguments)
+        store(step.folder, machine.stack, [], len(machine.calls), setup_error="lost", setup_fault="machine")
+        return 1
+
+    describe({**TORCH, "launcher": "ssh box"})
+    enlist("box", stacks=["*"])
+    monkeypatch.setattr(Job, "_execute", lose_it)
+    for machine.room in (1, 1, 0, 0):
+        assert night(opfarm) == 1
+    assert [count for _, count in machine.calls] == [4, 3, 2, 4]
+
+
 def test_the_large_tier_comes_last(opfarm, machine, monkeypatch):
     describe(TORCH, {**TORCH, "label": "b"})
     monkeypatch.setattr("opfarm.nightly.settings.Settings.optional", ["silu/odd-tail/float32/forward"])

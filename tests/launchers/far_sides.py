@@ -1,4 +1,4 @@
-"""Places to launch into: a loopback sshd, a one-node Slurm, and a prefix that stands in for a container."""
+"""Places to launch into: a loopback sshd, a two-node Slurm, and a prefix that stands in for a container."""
 
 import contextlib
 import os
@@ -15,8 +15,11 @@ import psutil
 import pytest
 from farm import OPFARM, Farm, eventually
 
+from opfarm.launch.tries import PAUSES
+
 CONTAINER = "env -i PATH=/usr/bin:/bin"  # like `docker exec -i`, it passes on its arguments and no variable
-NODE = "node-seventeen"
+NODE, SPARE_NODE = "node-seventeen", "node-eighteen"
+SEVERING_OPS = Path(__file__).with_name("severing_ops")
 
 
 class FarFarm(Farm):
@@ -24,6 +27,7 @@ class FarFarm(Farm):
 
     def __init__(self, folder):
         super().__init__(folder)
+        self.environ[PAUSES] = "0 0 0 0 0"
         self.script = folder / "set env.sh"
         self.script.write_text("echo activating; read -t 0.01 nothing; :\n")
         far = Farm(folder, "mock_torch", MACHINE=self.machine).environ
@@ -115,17 +119,26 @@ class Cluster:
         finally:
             self.ask("scontrol", "update", "PartitionName=night-shift", "State=UP")
 
+    @contextlib.contextmanager
+    def drained(self):
+        """New jobs go to the spare node meanwhile."""
+        self.ask("scontrol", "update", f"NodeName={NODE}", "State=DRAIN", "Reason=test")
+        try:
+            yield
+        finally:
+            self.ask("scontrol", "update", f"NodeName={NODE}", "State=RESUME")
+
 
 _SLURM_CONF = """\
 ClusterName=trial
 SlurmctldHost={node}(127.0.0.1)
 AuthInfo=socket={folder}/munge
 StateSaveLocation={folder}/state
-SlurmdSpoolDir={folder}/spool
+SlurmdSpoolDir={folder}/spool-%n
 SlurmctldPidFile={folder}/slurmctld.pid
-SlurmdPidFile={folder}/slurmd.pid
+SlurmdPidFile={folder}/slurmd-%n.pid
 SlurmctldLogFile={folder}/slurmctld.log
-SlurmdLogFile={folder}/slurmd.log
+SlurmdLogFile={folder}/slurmd-%n.log
 ProctrackType=proctrack/linuxproc
 SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU
@@ -133,18 +146,19 @@ SchedulerParameters=sched_interval=1
 SlurmdParameters=config_overrides
 MailProg=/bin/true
 GresTypes=dcu
-NodeName={node} NodeAddr=127.0.0.1 CPUs=2 Gres=dcu:1
-PartitionName=night-shift Nodes={node} Default=YES
+NodeName={node} NodeAddr=127.0.0.1 CPUs=2 Gres=dcu:1 Weight=1
+NodeName={spare} NodeAddr=127.0.0.1 Port=6819 CPUs=2 Gres=dcu:1 Weight=2
+PartitionName=night-shift Nodes=ALL Default=YES
 """
 
 
 @contextlib.contextmanager
 def slurm_cluster(folder):
-    """With one DCU, in a network of its own. Slurm's look-ups need an address besides 127.0.0.1."""
+    """With one DCU on each node, in a network of its own. Slurm's look-ups need an address besides 127.0.0.1."""
     munged, slurmctld, slurmd, ip, *_ = _programs("munged", "slurmctld", "slurmd", "ip", "srun", "unshare", "nsenter")
     if subprocess.run(["unshare", "--net", "--uts", "true"], capture_output=True).returncode:
         pytest.skip("a network namespace needs root")
-    (folder / "slurm.conf").write_text(_SLURM_CONF.format(folder=folder, node=NODE))
+    (folder / "slurm.conf").write_text(_SLURM_CONF.format(folder=folder, node=NODE, spare=SPARE_NODE))
     (folder / "gres.conf").write_text("Name=dcu Count=1 Flags=CountOnly\n")
     (folder / "key").write_bytes(os.urandom(128))
     (folder / "key").chmod(0o600)
@@ -155,8 +169,8 @@ def slurm_cluster(folder):
         holder = servers.enter_context(_serving("unshare", "--net", "--uts", "sh", "-c", network, "sh", *munge))
         assert eventually((folder / "munge").exists, 30)
         cluster = Cluster(folder, holder.pid)
-        for daemon in (slurmctld, slurmd):
-            servers.enter_context(_serving(*cluster.prefix, daemon, "-D", cwd=folder))
+        for daemon in ([slurmctld], [slurmd, "-N", NODE], [slurmd, "-N", SPARE_NODE]):
+            servers.enter_context(_serving(*cluster.prefix, *daemon, "-D", cwd=folder))
         assert eventually(lambda: cluster.ask("sinfo", "--noheader", "--format=%T") == ["idle"], 60)
         try:
             yield cluster

@@ -15,17 +15,6 @@ def test_verdicts_are_those_of_a_local_run(farm, ssh):
     assert eventually(lambda: not farm.processes(), 10)
 
 
-def test_a_lost_connection_is_no_crash(farm, ssh):
-    process = farm.launch(ssh, *only("right", "waiting", "healthy"))
-    assert eventually((farm.folder / "running").exists)
-    (client,) = farm.launched("ssh")
-    client.kill()
-    finished = farm.finish(process)
-    assert (finished.status, finished.outcomes) == (1, {"right": "pass", "waiting": "not-run", "healthy": "not-run"})
-    assert "connection was lost" in finished.results["waiting"].detail
-    assert eventually(lambda: not farm.processes(), 30), farm.processes()
-
-
 @pytest.mark.parametrize("stop", [press_ctrl_c, kill_group])
 def test_no_worker_outlives_a_stopped_run(farm, ssh, stop):
     process = farm.launch(ssh, *only("endless-compile"))

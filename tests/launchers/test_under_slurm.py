@@ -1,11 +1,11 @@
-"""A real Slurm, with one node and one stand-in DCU."""
+"""A real Slurm, with two nodes that have a stand-in DCU each."""
 
 import os
 import signal
 import sys
 
 import pytest
-from far_sides import NODE, kill_group, press_ctrl_c
+from far_sides import NODE, SEVERING_OPS, SPARE_NODE, kill_group, press_ctrl_c
 from farm import eventually, only
 
 from opfarm.launch import link
@@ -62,10 +62,42 @@ def test_the_job_of_a_killed_srun_cancels_itself(farm, slurm, monkeypatch):
         link.close_links()
 
 
-def test_a_cancelled_job_is_no_crash(farm, slurm):
-    process = farm.launch(slurm.launcher, "--device=dcu", *only("right", "waiting", "healthy"))
+def start_and_hold(farm, slurm, *options):
+    """The run and its job, during the case `waiting`. In the next job that case passes."""
+    process = farm.launch(slurm.launcher, "--device=dcu", *only("right", "waiting", "healthy"), *options)
     assert eventually((farm.folder / "running").exists)
-    slurm.ask("scancel", *slurm.jobs("%i"))
+    farm.script.write_text(f"{farm.script.read_text()}touch {farm.folder}/go\n")
+    (job,) = slurm.jobs("%i")
+    return process, job
+
+
+def test_a_job_that_reaches_its_time_limit_is_followed_by_another(farm, slurm):
+    process, job = start_and_hold(farm, slurm)
+    slurm.ask("scontrol", "update", f"JobId={job}", "EndTime=now+1")
     finished = farm.finish(process)
-    assert (finished.status, finished.outcomes) == (1, {"right": "pass", "waiting": "not-run", "healthy": "not-run"})
+    assert (finished.status, finished.outcomes) == (0, {"right": "pass", "waiting": "pass", "healthy": "pass"})
+    assert len(finished.runs) == 1
+    assert slurm.ask("squeue", "--noheader", "--states=all", f"--jobs={job}", "--format=%T") == ["TIMEOUT"]
     assert eventually(lambda: not (slurm.jobs() or farm.processes()), 30), farm.processes()
+
+
+def test_a_cancelled_job_goes_on_on_another_node_whose_card_is_told_apart(farm, slurm):
+    process, job = start_and_hold(farm, slurm, f"--ops={SEVERING_OPS}", *only("sparing/node-0/float32/forward"))
+    with slurm.drained():
+        slurm.ask("scancel", job)
+        finished = farm.finish(process)
+    assert finished.outcomes == {"right": "pass", "waiting": "pass", "healthy": "pass", "node-0": "error"}
+    assert finished.results["right"].card != finished.results["waiting"].card == finished.results["node-0"].card
+    assert finished.results["node-0"].detail == "RuntimeError: no kernel on <host>"
+    assert (finished.status, SPARE_NODE in repr(finished.runs)) == (0, False)
+    assert eventually(lambda: not (slurm.jobs() or farm.processes()), 30), farm.processes()
+
+
+def test_a_run_that_is_stopped_while_it_queues_again_keeps_its_results(farm, slurm):
+    process, job = start_and_hold(farm, slurm)
+    with slurm.closed():
+        slurm.ask("scancel", job)
+        assert eventually(lambda: slurm.jobs() == ["PENDING"])
+        press_ctrl_c(process)
+        assert farm.finish(process).outcomes == {"right": "pass", "waiting": "not-run", "healthy": "not-run"}
+        assert eventually(lambda: not slurm.jobs(), 30)

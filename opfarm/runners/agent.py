@@ -1,7 +1,8 @@
 """A CI agent on this machine. What has been done is written down step by step, so a second try goes on from there."""
 
-import getpass
 import json
+import os
+import pwd
 import shutil
 from abc import ABC, abstractmethod
 from dataclasses import asdict, dataclass
@@ -56,12 +57,22 @@ def checked_url(url: str) -> str:
     return url.rstrip("/").removesuffix(".git")
 
 
+def _user() -> str:
+    """Not from $USER or $LOGNAME, which `su` leaves as they were."""
+    try:
+        return pwd.getpwuid(os.geteuid()).pw_name
+    except KeyError:
+        raise UsageError(f"a service needs an account, and the user id {os.geteuid()} has none") from None
+
+
 class Agent(ABC):
     def __init__(self, runner: Runner, installation: Installation, actions: Actions) -> None:
         self.runner, self.installation, self.actions = runner, installation, actions
-        self.home, self.user = home_of(runner.name), getpass.getuser()
+        self.home, self.user = home_of(runner.name), _user()
 
     def register(self) -> None:
+        if not os.geteuid():
+            print("the farm's jobs will run as root on this machine")
         if not self.installation.is_configured:
             self.configure()
             self.note(is_configured=True)

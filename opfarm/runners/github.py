@@ -1,5 +1,6 @@
 """GitHub's agent. Given an access token, it fetches its own tokens for registration and removal."""
 
+import os
 from pathlib import Path
 
 from opfarm.errors import UsageError
@@ -32,4 +33,6 @@ class GitHubAgent(Agent):
         self.actions.run("./svc.sh", verb, folder=self.folder, as_root=True)
 
     def _config(self, *arguments: str) -> None:
-        self.actions.run("./config.sh", *arguments, folder=self.folder, ACTIONS_RUNNER_INPUT_PAT=self.actions.token)
+        # It refuses root without this, also for a removal. Its service has no such check.
+        script = ["./config.sh"] if os.geteuid() else ["env", "RUNNER_ALLOW_RUNASROOT=1", "./config.sh"]
+        self.actions.run(*script, *arguments, folder=self.folder, ACTIONS_RUNNER_INPUT_PAT=self.actions.token)

@@ -1,8 +1,9 @@
 """Against stand-ins for the agents' programs, which refuse what the real ones refuse, and for GitLab's API."""
 
-import getpass
 import json
 import os
+import pwd
+import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
@@ -14,26 +15,52 @@ from opfarm.runners.runner import Device, Runner
 
 ACCESS, ISSUED = "access-token-0123", "issued-token-4567"
 URL = "https://github.example/lab/farm"
+IS_REFUSED_ROOT = '[ "$(id -u)" = 0 ] && [ -z "$RUNNER_ALLOW_RUNASROOT" ]'
+SYSTEM = {"sudo": 'USER_ID=0 exec env -u RUNNER_ALLOW_RUNASROOT "$@"', "id": 'echo "$USER_ID"'}
 PROGRAMS = {
-    "sudo": 'exec "$@"',
+    # GitHub's config.sh and run.sh refuse root, the second with status 0. The service starts the listener unchecked.
+    "run.sh": f"""
+        if {IS_REFUSED_ROOT}; then echo "Must not run interactively with sudo"; else echo "Listening for Jobs"; fi""",
     "config.sh": f"""
+        if {IS_REFUSED_ROOT}; then echo "Must not run with sudo"; exit 1; fi
         [ "$ACTIONS_RUNNER_INPUT_PAT" = {ACCESS} ] || {{ echo "bad token $ACTIONS_RUNNER_INPUT_PAT"; exit 1; }}
         if [ "$1" = remove ]; then [ ! -e .service ] && rm .runner; else [ ! -e .runner ] && touch .runner; fi""",
     "svc.sh": """
+        [ "$(id -u)" = 0 ] || { echo "Must run as sudo"; exit 1; }
         [ ! -e broken ] || exit 1
-        case $1 in install) [ ! -e .service ] && touch .service;; uninstall) rm .service;; *) [ -e .service ];; esac""",
+        case $1 in
+            install) [ ! -e .service ] && echo "$2" > .service;;
+            start) cp .service listening-as;;
+            stop) [ -e .service ] && rm -f listening-as;;
+            uninstall) rm .service;;
+        esac""",
     "gitlab-runner": f"""
+        case $(id -u):$* in
+            0:install*--user=?* | 0:install*--init-user=?*) ;;
+            *:install*) echo "Please specify user that will run gitlab-runner service"; exit 1;;
+        esac
         [ "$1" != register ] || {{ [ "$CI_SERVER_TOKEN" = {ISSUED} ] && [ ! -e "${{0%/*}}/broken" ]; }} ||
             {{ echo "cannot verify $CI_SERVER_TOKEN"; exit 1; }}""",
 }
 
 
+@pytest.fixture(params=["root", "nobody"])
+def user(request, monkeypatch):
+    """Whoever runs the tests, opfarm and the stand-ins see this one, as after `su`."""
+    number = pwd.getpwnam(request.param).pw_uid
+    monkeypatch.setattr(os, "geteuid", lambda: number)
+    monkeypatch.setenv("USER_ID", str(number))
+    monkeypatch.setenv("LOGNAME", "before-su")
+    monkeypatch.delenv("RUNNER_ALLOW_RUNASROOT", raising=False)
+    return request.param
+
+
 @pytest.fixture
-def agent(tmp_path, monkeypatch):
+def agent(tmp_path, monkeypatch, user):
     folder = tmp_path / "an agent"
     folder.mkdir()
-    for name, text in PROGRAMS.items():
-        logged = "" if name == "sudo" else f'echo "{name} $*$OPFARM_TOKEN" >> "{folder}/calls"'
+    for name, text in (SYSTEM | PROGRAMS).items():
+        logged = "" if name in SYSTEM else f'echo "{name} $*$OPFARM_TOKEN" >> "{folder}/calls"'
         (folder / name).write_text(f"#!/bin/sh\n{logged}\n{text}\n")
         (folder / name).chmod(0o755)
     monkeypatch.setenv("PATH", f"{folder}:{os.environ['PATH']}")
@@ -82,12 +109,14 @@ def gitlab(monkeypatch):
         server.shutdown()
 
 
-def test_github_is_registered_once_and_removed(opfarm, agent):
+def test_github_is_registered_once_and_removed(opfarm, agent, user):
     register = "runner", "register", "box", "--github", URL, "--agent", agent
-    assert ACCESS not in opfarm(*register).out
+    status, out, _ = opfarm(*register)
+    assert status == 0 and ACCESS not in out and ("will run as root" in out) == (user == "root")
+    assert (agent / "listening-as").read_text() == f"{user}\n"
     assert calls(agent) == [
         f"config.sh --unattended --replace --url {URL} --name box --labels opfarm-box,x,cpu,cpu-test",
-        f"svc.sh install {getpass.getuser()}",
+        f"svc.sh install {user}",
         "svc.sh start",
     ]
     assert (opfarm(*register).status, calls(agent)) == (0, ["svc.sh start"])
@@ -95,6 +124,13 @@ def test_github_is_registered_once_and_removed(opfarm, agent):
     assert opfarm("runner", "remove", "box").status == 0
     assert calls(agent) == ["svc.sh stop", "svc.sh uninstall", "config.sh remove"]
     assert opfarm("runner", "list").out == ""
+
+
+def test_only_opfarms_own_calls_allow_root(opfarm, agent, user):
+    assert opfarm("runner", "register", "box", "--github", URL, "--agent", agent).status == 0
+    for script in ("./config.sh", "./run.sh"):
+        by_hand = subprocess.run([script], cwd=agent, capture_output=True, text=True)
+        assert ("Must not run" in by_hand.stdout) == (user == "root")
 
 
 def test_a_new_card_changes_the_labels(opfarm, agent, monkeypatch):

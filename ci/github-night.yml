@@ -4,6 +4,7 @@ name: night
 on:
   schedule:
     - cron: "17 18 * * *"
+      timezone: TIMEZONE
   workflow_dispatch:
 
 permissions: {}

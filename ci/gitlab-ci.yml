@@ -1,4 +1,6 @@
-# Needs two pipeline schedules on the default branch: one with OPFARM_PHASE=night, one with OPFARM_PHASE=morning.
+# Needs two pipeline schedules on the default branch, with the cron time zone TIMEZONE:
+#   17 18 * * *   with OPFARM_PHASE=night
+#   17 6 * * *    with OPFARM_PHASE=morning
 # Add no rule that a merge request can meet: the night runs on your machines.
 
 default:

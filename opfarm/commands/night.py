@@ -14,7 +14,8 @@ from opfarm.nightly import ci, parcel, verdict
 from opfarm.nightly.job import Job
 from opfarm.nightly.plan import Plan
 from opfarm.nightly.sending import NotSent, send, with_sent
-from opfarm.nightly.settings import RESULTS, load_settings
+from opfarm.nightly.settings import FILE, RESULTS, load_settings
+from opfarm.nightly.zone import local_zone_name, repeated_hours, zone_named
 from opfarm.runners.runner import GITHUB, GITLAB, load_runners
 from opfarm.runs.markdown import table
 from opfarm.runs.run import moment, now
@@ -34,6 +35,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = verb("init", _init, "write the files that make this repository a farm").add_argument
     add("ci", choices=list(ci.FILES), help="what schedules the nights")
     add("--opfarm", required=True, metavar="REQUIREMENT", help="where every job's pip gets opfarm: one fixed version")
+    add(
+        "--timezone", metavar="ZONE", help="the farm's, such as Asia/Shanghai (default: farm.yaml's, or this machine's)"
+    )
 
     add = verb("plan", _plan, "say which runner takes which stack").add_mutually_exclusive_group().add_argument
     add("--json", action="store_true", help="print one JSON object")
@@ -57,7 +61,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
     judging = verb("verdict", _verdict, "exit 1 on a confirmed regression, a setup error or a missing run")
     judging.add_argument("--results", type=Path, default=RESULTS, metavar="DIR", help="default: results")
-    judging.add_argument("--hours", type=int, default=verdict.HOURS, help="how far back to look (default: %(default)s)")
+    judging.add_argument("--hours", type=int, help=f"how far back to look (default: {verdict.HOURS})")
     add = judging.add_mutually_exclusive_group().add_argument
     add("--json", action="store_true", help="print one JSON object")
     add("--markdown", action="store_true", help="print Markdown, for a CI summary")
@@ -77,8 +81,17 @@ def _load_plan() -> Plan:
 
 
 def _init(args: argparse.Namespace) -> None:
-    for path, is_new in ci.write_templates(args.ci, args.opfarm):
+    zone = args.timezone
+    if zone is None:
+        zone = load_settings().timezone if FILE.exists() else local_zone_name()
+    for path, is_new in ci.write_templates(args.ci, args.opfarm, zone):
         print(f"{'wrote' if is_new else 'kept'} {path}")
+    if others := ", ".join(ci.in_another_zone(args.ci, zone)):
+        print(f"opfarm: not in the time zone {zone}: {others}; edit them, or delete them and repeat", file=sys.stderr)
+    else:
+        print(f"the farm's time zone is {zone}: the night starts after 18:00, and is judged after 06:00")
+    if args.ci == GITLAB:
+        print("add the two pipeline schedules that the top of .gitlab-ci.yml lists")
 
 
 def _plan(args: argparse.Namespace) -> None:
@@ -141,11 +154,12 @@ def _prune(args: argparse.Namespace) -> None:
 
 @collecting_rarely()
 def _verdict(args: argparse.Namespace) -> int:
-    if not 0 < args.hours < 100_000:
+    if args.hours is not None and not 0 < args.hours < 100_000:
         raise UsageError(f"--hours {args.hours}: give a number from 1 to 99999")
-    required = load_settings().required
+    settings, present = load_settings(), moment(now())
+    hours = args.hours or verdict.HOURS + repeated_hours(zone_named(settings.timezone), present, verdict.HOURS)
     with with_sent(args.results) as results:
-        items = verdict.judge(_load_plan(), results, required, moment(now()), args.hours)
+        items = verdict.judge(_load_plan(), results, settings.required, present, hours)
     colour = "red" if verdict.is_red(items) else "green"
     if args.json:
         print(json.dumps({"verdict": colour, "items": [item._asdict() for item in items]}))

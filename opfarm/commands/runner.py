@@ -12,6 +12,7 @@ from opfarm.errors import SetupError, UsageError, require
 from opfarm.nightly.report import reports_of
 from opfarm.nightly.sending import with_sent
 from opfarm.nightly.settings import RESULTS, load_settings
+from opfarm.nightly.zone import zone_named
 from opfarm.runners import registration
 from opfarm.runners.actions import TOKEN, Actions
 from opfarm.runners.agent import installation_of
@@ -60,6 +61,8 @@ def _register(args: argparse.Namespace) -> None:
         if not matching(names, pattern.lower()):
             raise UsageError(f"--stack {pattern} matches no stack of matrix.yaml")
     agent = next(name for name in AGENTS if getattr(args, name) not in (None, False))
+    if agent == CRON:  # `date` would take a zone that it does not know for UTC
+        zone_named(load_settings().timezone)
     runner = probe_runner(args.name, agent, activated(tuple(args.activate)), args.stack)
     print(printable(f"{runner.name}: {_devices(runner)}\nlabels: {', '.join(runner.labels)}"))
     program = os.path.expanduser(args.agent or ("~/actions-runner" if args.github else "gitlab-runner"))

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from opfarm.compare.scope import Scope, scope_of
 from opfarm.errors import UsageError
+from opfarm.nightly.zone import UTC
 from opfarm.runners.files import state_dir
 from opfarm.runs.suite import shipped_suite
 from opfarm.stacks.document import Document
@@ -24,6 +25,7 @@ def _text(title: str, pattern: str) -> dict[str, str]:
 _KEYS = {
     "name": _text("a word of letters, digits, dots and dashes", r"\w[\w.-]{0,99}"),
     "branch": _text("a branch, such as main", r"\w[\w./-]{0,99}"),
+    "timezone": _text("an IANA time zone, such as Asia/Shanghai", r"[\w/+-]{1,100}"),
     "tier": {"enum": ["quick", "default", "large"]},
     "ops": {"type": "array", "items": _text("an op's name", r"\w+")},
     "hours": _text("a number of hours above 0 and below 24", r"(?=.*[1-9])(1?[0-9]|2[0-3])(\.[0-9]+)?"),
@@ -40,6 +42,7 @@ class Settings:
     ops: Sequence[str] = ()
     hours: float = 8
     disk_gib: float = BUDGET_GIB
+    timezone: str = UTC
 
     @property
     def required(self) -> Scope:

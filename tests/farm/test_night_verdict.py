@@ -62,6 +62,18 @@ def test_a_change_for_the_worse_is_red(reds, outcomes, expected):
     assert reds() == expected
 
 
+@pytest.mark.parametrize(("zone", "is_judged"), [("Europe/Berlin", True), ("Asia/Shanghai", False)])
+def test_the_day_on_which_summer_time_ends_is_an_hour_longer(opfarm, monkeypatch, zone, is_judged):
+    """The run came just after one morning, and the next is half an hour late."""
+    describe(timezone=zone)
+    enlist("box", agent="manual")
+    report(8, run(8))
+    late = Report("box", "2026-10-23T16:17:00.000000Z", {TASK: [run(9, "fail")]}, arrived="2026-10-24T04:20:00.000000Z")
+    write_whole(RESULTS / late.path, late.encode())
+    monkeypatch.setattr("opfarm.commands.night.now", lambda: "2026-10-25T05:47:00.000000Z")
+    assert ("regression" in opfarm("night", "verdict").out) == is_judged
+
+
 def test_a_new_driver_is_judged_by_the_old_one_even_over_two_nights(reds):
     upgraded = stack("2.13.0", driver="2")
     report(7, run(7))

@@ -42,7 +42,7 @@ class Relauncher:
         for station in bench.stations:
             self._nodes.setdefault(station.card, self.subject.node)
         for new, breakdowns in self._starts():
-            if new and (new.stack, new.build) == (bench.stack, bench.build):
+            if new and (new.stack, new.build, new.capabilities) == (bench.stack, bench.build, bench.capabilities):
                 for station in new.stations:
                     station.card = self._label(station.card)
                 bench.stations = new.stations
@@ -94,7 +94,7 @@ class Relauncher:
     def _mismatch(self, old: Bench, new: Bench) -> str:
         changes = differences(self.recorder.header_of(old), self.recorder.header_of(new))
         told = ", ".join(f"{part} {was} → {now}" for part, (was, now) in changes.items())
-        return f"the new launch has another stack ({told or 'the files of the framework differ'})"
+        return f"the new launch has another stack ({told or 'its files or its capabilities differ'})"
 
     def _failure(self) -> Unavailable:
         """Always the machine's: what failed on a new launch is not known to be the stack of this run."""

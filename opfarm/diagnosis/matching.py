@@ -53,7 +53,8 @@ def diagnose(text: str, *, silent_only: bool = False) -> Diagnosis | None:
         poisons=any(hit.signature.poisons for hit in hits if hit is best or not hit.signature.is_catch_all),
         silent=best.signature.silent,
         is_machines=best.signature.is_machines,
-        is_lasting=best.signature.is_lasting,
+        is_lasting=best.signature.outcome is Outcome.SETUP_ERROR
+        and any(hit.signature.is_lasting and hit.rank <= best.rank for hit in hits),
     )
 
 

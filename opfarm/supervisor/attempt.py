@@ -104,8 +104,10 @@ def _ended(reply: Message, request: Message) -> Attempt:
     if diagnosis.is_lasting:
         detail = f"an optional part is missing: {diagnosis.cause}"
         return Attempt(Verdict(Outcome.UNSUPPORTED, detail, log=log, reason=Reason.MISSING_PART), diagnosis.poisons)
-    if diagnosis.outcome is Outcome.SETUP_ERROR:  # a full disk, say: the machine's trouble, not the kernel's
+    if diagnosis.is_machines:  # a full disk, say: not the kernel's trouble
         return interrupted(diagnosis.cause, log)
+    if diagnosis.outcome is Outcome.SETUP_ERROR:  # parts of the stack do not fit each other, tonight or any night
+        return Attempt(Verdict(Outcome.ERROR, diagnosis.cause, log=log), poisons=True)
     return Attempt(Verdict(diagnosis.outcome, diagnosis.cause, log=log), diagnosis.poisons)
 
 

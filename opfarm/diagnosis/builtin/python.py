@@ -41,7 +41,6 @@ SIGNATURES = [
         "Numpy is not available",
         advice="Two binaries were built for different versions of each other. Install a matching set, and look for "
         "a stray library on LD_LIBRARY_PATH.",
-        is_lasting=True,
     ),
     Signature(
         Outcome.SETUP_ERROR,

@@ -66,6 +66,8 @@ FAULTS["no-tensor"] = lambda fw, x: None
 FAULTS["two-outputs"] = lambda fw, x: (x + x, x)
 raising("unknown-error", "the flux is out of phase")
 raising("full-disk", "No space left on device")
+raising("missing-part", "libextra.so: cannot open shared object file: No such file or directory")
+raising("misfit", "libextra.so: undefined symbol: _ZN5extra3runEv")
 raising("device-oom", "NPU out of memory. Tried to allocate 2.00 GiB")
 printing("chatty", "all is well\n" * 20000, 1)
 
@@ -105,6 +107,13 @@ def flood(fw, x):
 def killed_once(fw, x):
     if first_time("killed"):
         os.kill(os.getpid(), signal.SIGKILL)
+    return x + x
+
+
+@fault
+def file_gone_once(fw, x):
+    if first_time("gone"):
+        raise OSError("kernel.so: cannot open shared object file: No such file or directory")
     return x + x
 
 

@@ -280,3 +280,10 @@ def test_nor_does_a_retired_card(reds, opfarm):
     assert opfarm("retire", "--runner=lab", "--card=c1").status == 0
     report(9, run(9, "fail"))
     assert reds() == ["missing"]
+
+
+@pytest.mark.parametrize(("before", "expected"), [([], []), (["pass"], ["regression"]), (["pass", "unsupported"], [])])
+def test_a_missing_part_is_red_only_on_the_night_on_which_it_goes(reds, before, expected):
+    for day, outcome in enumerate([*before, "unsupported"], TODAY - len(before)):
+        report(day, run(day, outcome, reason="missing-part" * (outcome == "unsupported")))
+    assert reds() == expected

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import pytest
-from made_site import BROKEN, CARD, NEW, OLD, WRONG, make_results
+from made_site import BROKEN, CARD, NEW, OLD, WRONG, make_results, shipped, stack, store
 
 from opfarm.commands import main
+from opfarm.outcome import Outcome
 
 playwright = pytest.importorskip("playwright.sync_api")
 expect = playwright.expect
@@ -154,3 +155,30 @@ def test_a_dark_phone(visit: Visit) -> None:
     for view in VIEWS:
         assert visit(view).evaluate("document.documentElement.scrollWidth") <= 360, view
     assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(15, 19, 26)"
+
+
+def test_limits_near_misses_and_doubled_peaks(browser: Any, tmp_path: Path) -> None:
+    old, new = (stack(version, device="npu", chip="310P") for version in ("2.1.0", "2.10.0"))
+    limit = {"outcome": Outcome.UNSUPPORTED, "reason": "limit", "detail": "this stack has no bfloat16"}
+    near, far = (f"abs/{sample}/float32/forward" for sample in ("aligned", "odd-tail"))
+    wrong = {
+        case: {"outcome": Outcome.FAIL, "error": error, "allowance": 1.0} for case, error in [(near, 1.1), (far, 90.0)]
+    }
+    for of, peak, changed in (old, 100, {}), (new, 250, wrong):
+        rows = shipped(of, ["abs", "silu"], changed | {"silu/odd-tail/float32/forward": {"peak_mib": peak}})
+        store(tmp_path / "results", of, [r._replace(**limit) if r.dtype == "bfloat16" else r for r in rows])
+    main(["publish", f"--results={tmp_path / 'results'}", f"--out={tmp_path / 'site'}"])
+    page = browser.new_page(locale="en-US")
+
+    def go(view: str) -> Any:
+        page.goto(f"{(tmp_path / 'site/index.html').as_uri()}#/{view}")
+        return page
+
+    expect(go("overview").locator(".stack").first).to_contain_text("this stack has no bfloat16 (")
+    expect(go(f"matrix?q=silu&stack={old.id}").locator(".cell.good.partial:visible")).to_have_count(1)
+    for asked in "dtype=bfloat16", "workload=baichuan2-7b":
+        expect(go(f"matrix?q=silu&stack={old.id}&{asked}").locator(".cell.absent:visible")).to_contain_text("L")
+    expect(go(f"matrix?op=abs&on={new.id}").locator("dialog li a").first).to_have_text(far.removeprefix("abs/"))
+    expect(go(f"compare?from={old.id}&to={new.id}").locator("main")).to_contain_text("100 MiB → 250 MiB")
+    assert "beyond its limits" in (tmp_path / f"site/badges/{old.id}.svg").read_text()
+    page.close()

@@ -14,7 +14,7 @@ class Reason:
     TOO_COARSE = "too-coarse"
     OUTDATED = "outdated"  # never in a run: the case has changed since
     LIMIT = "limit"  # the stack has no such dtype, or no Inf and NaN
-    MISSING_PART = "missing-part"  # an optional library or package is not installed
+    MISSING_PART = "missing-part"  # a library, package or compiler that only some ops need is not installed
     VALUES = "values"
     SHAPE = "shape"
     DTYPE = "dtype"

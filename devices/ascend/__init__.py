@@ -8,8 +8,10 @@ from opfarm.stacks.device import Card, DeviceKind, Probe
 from opfarm.stacks.host import Host
 
 from . import cann, driver, pairing
+from .in_stack import SATURATION_SWITCH
 
 VISIBLE = "ASCEND_RT_VISIBLE_DEVICES"
+WITH_INF_NAN = ("A2", "A3", "950")
 
 # Each of these can hide the message that is the only sign of a CPU fallback, or the code of an error.
 SILENCERS = (
@@ -42,6 +44,9 @@ class Ascend(DeviceKind):
 
     def select(self, card: Card, host: Host) -> dict[str, str | None]:
         return {**dict.fromkeys(SILENCERS), VISIBLE: card.id, "TORCH_NPU_FALLBACK_CPU_DISABLE": "1"}
+
+    def may_saturate(self, card: Card, host: Host) -> bool:
+        return card.family not in WITH_INF_NAN or host.environ.get(SATURATION_SWITCH, "") not in ("", "0")
 
     def review(self, packages: Mapping[str, str], probe: Probe) -> list[str]:
         if "torch_npu" in packages:

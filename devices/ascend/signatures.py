@@ -40,7 +40,6 @@ SIGNATURES = [
         r"\] fallback cpu",
         "!!! fallback_cpu",
         advice="An ACL op failed, and Jittor ran it again on the CPU. The rest of the line says why.",
-        poisons=True,
         silent=True,
     ),
     Signature(
@@ -131,6 +130,7 @@ SIGNATURES = [
         "do not have aclnn implementation",
         "do not support internal format",
         "npu dose not support",
+        "Device npu not supported",
         r"EZ1001[^\n]{0,200}?(?:not|[Oo]nly) support",
         "No supported Ops kernel and engine",
         "does not has any binary",
@@ -179,7 +179,6 @@ SIGNATURES = [
         Outcome.SETUP_ERROR,
         *(rf"lib{name}[\w.]{{0,30}}: cannot open shared" for name in ("hccl", "ascend", "acl", "atb", "drvdsmi")),
         "Please check that the (?:cann|compiler|nnal) package is installed",
-        "Please check the version of the NNAL package",
         "torch_mlir is not installed",
         "ASCEND_(?:OPP|HOME)_PATH environment variable is not set",
         "No module named '(?:torch_npu|tbe|te|acl)'",
@@ -191,7 +190,7 @@ SIGNATURES = [
         advice="CANN is not installed or not active. Source its set_env.sh (and NNAL's, for ATB) in this shell, and "
         "mount the driver into a container.",
         is_machines=True,
-        is_lasting=True,
+        absences=["the nnal package is installed", "torch_mlir is not installed"],
     ),
     Signature(
         Outcome.SETUP_ERROR,

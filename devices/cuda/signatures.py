@@ -143,7 +143,6 @@ SIGNATURES = [
         "Unknown CUDA exception",
         "device kernel image is invalid",
         advice="The CUDA toolkit or cuDNN is missing, or is not the version that the framework was built with.",
-        is_lasting=True,
     ),
     Signature(
         Outcome.COMPILE_ERROR,

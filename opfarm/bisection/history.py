@@ -94,6 +94,7 @@ def _changed_case(first: Mapping[str, Result], last: Mapping[str, Result], relea
     if not changed:
         raise Inconclusive(f"no case differs between {ends}; a change that was undone in between needs nearer ends")
     if len(changed) > 1:
-        lines = [f"  {case}: {first[case].outcome} -> {last[case].outcome}" for case in sorted(changed)[:20]]
+        changed.sort(key=lambda case: (min(first[case].severity, last[case].severity), case))
+        lines = [f"  {case}: {first[case].outcome} -> {last[case].outcome}" for case in changed[:20]]
         raise UsageError("\n".join([f"{len(changed)} cases differ between {ends}; name one with --case", *lines]))
     return changed[0]

@@ -54,8 +54,8 @@ class Evidence:
         return {case for case, taken in self.shares.items() if taken >= NOTICEABLE}
 
     @cached_property
-    def peaks(self) -> dict[str, int]:
-        return {case: result.peak_mib for case, result in self.results.items() if result.peak_mib is not None}
+    def peaks(self) -> dict[str, tuple[int, int | None]]:
+        return {case: (r.peak_mib, r.own_mib) for case, r in self.results.items() if r.peak_mib is not None}
 
     @cached_property
     def outdated(self) -> set[str]:
@@ -168,7 +168,9 @@ def _sort_changes(old: Evidence, new: Evidence, shared: set[str], report: Report
         if after >= GROWTH * before:
             changes["growth"].append((old.results[case], new.results[case], f"{before:.0%} → {after:.0%}"))
     for case in shared.intersection(new.peaks, old.peaks):
-        was_mib, now_mib = old.peaks[case], new.peaks[case]
+        (was_mib, was_own), (now_mib, now_own) = old.peaks[case], new.peaks[case]
+        if was_own is not None and now_own is not None:
+            was_mib, now_mib = was_own, now_own
         if now_mib >= max(2 * was_mib, was_mib + PEAK_NOISE_MIB):
             changes["memory"].append((old.results[case], new.results[case], f"{was_mib} MiB → {now_mib} MiB"))
     for kind, found in changes.items():
@@ -176,7 +178,7 @@ def _sort_changes(old: Evidence, new: Evidence, shared: set[str], report: Report
 
 
 def cause_of(was: Result, now: Result, origin: Result | None = None) -> str:
-    if was.fingerprint != now.fingerprint:
+    if was.fingerprint.split(".")[:2] != now.fingerprint.split(".")[:2]:  # a third part tells of the stack
         return f"the case's definition has changed too: {now.detail}"
     if origin and policy.has_crept(origin, was, now):
         return f"the error has grown from {origin.error:.2g}: {now.detail}"

@@ -24,7 +24,7 @@ class Diagnosis:
     poisons: bool  # the process cannot be trusted afterwards
     silent: bool  # the call failed even if it returned
     is_machines: bool
-    is_lasting: bool
+    is_absence: bool
 
 
 @dataclass(frozen=True)
@@ -53,8 +53,8 @@ def diagnose(text: str, *, silent_only: bool = False) -> Diagnosis | None:
         poisons=any(hit.signature.poisons for hit in hits if hit is best or not hit.signature.is_catch_all),
         silent=best.signature.silent,
         is_machines=best.signature.is_machines,
-        is_lasting=best.signature.outcome is Outcome.SETUP_ERROR
-        and any(hit.signature.is_lasting and hit.rank <= best.rank for hit in hits),
+        is_absence=best.signature.outcome is Outcome.SETUP_ERROR
+        and any(words in text for hit in hits if hit.rank <= best.rank for words in hit.signature.absences),
     )
 
 

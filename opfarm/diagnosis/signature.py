@@ -41,7 +41,7 @@ class Signature:
         poisons: bool = False,
         silent: bool = False,
         is_machines: bool = False,
-        is_lasting: bool = False,
+        absences: Sequence[str] = (),
         is_catch_all: bool = False,
         suspects: Sequence[str] = (),
     ) -> None:
@@ -52,7 +52,7 @@ class Signature:
         self.poisons = poisons  # the process cannot be trusted afterwards
         self.silent = silent  # the call failed even if it returned
         self.is_machines = is_machines  # a setup error that is the machine's own trouble, whatever the release
-        self.is_lasting = is_lasting  # a setup error that, inside a case, means that an optional part is missing
+        self.absences = absences  # plain words which, beside it and inside a case, mean that a part is not installed
         self.is_catch_all = is_catch_all  # it follows refusals too, so it poisons only if nothing explains it
         self.suspects = suspects  # the ops to run when the log names none
 

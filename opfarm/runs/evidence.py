@@ -42,10 +42,10 @@ def _recency(side: Side) -> tuple[object, ...]:
 
 
 def _is_made_up_for(side: Side, sides: Sequence[Side]) -> bool:
-    """A part that was missing says nothing against a result from where, or from when, it was there."""
+    """A part that was missing says nothing once that runner has it."""
     others = (other for other in sides if other.result.reason != Reason.MISSING_PART)
     is_missing = side.result.reason == Reason.MISSING_PART
-    return is_missing and any(other.runner != side.runner or other.started > side.started for other in others)
+    return is_missing and any(other.runner == side.runner and other.started > side.started for other in others)
 
 
 def _place(side: Side) -> str:

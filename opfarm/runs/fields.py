@@ -24,7 +24,7 @@ _HEADER_FIELDS = {field.name for field in fields_of(Header)}
 _NUMBERS = {float, int, type(None)}
 _VALUES = {*_NUMBERS, str}
 _COLUMN_TYPES: dict[str, set[Any]] = {
-    **dict.fromkeys(("error", "allowance", "peak_mib"), _NUMBERS),
+    **dict.fromkeys(("error", "allowance", "peak_mib", "own_mib"), _NUMBERS),
     **dict.fromkeys(("expected", "actual"), _VALUES),
     "position": {list, type(None)},
 }

@@ -34,6 +34,7 @@ class Result(NamedTuple):
     position: tuple[int, ...] | None = None  # of its worst element
     expected: float | str | None = None  # there; "nan", "inf" and "-inf" are text
     actual: float | str | None = None
+    own_mib: int | None = None  # the peak, less what stays on the card between cases
     sides: "tuple[Side, ...]" = ()  # never in a run: the results merged into this one, newest first
 
     @property

@@ -10,7 +10,7 @@ import pytest
 
 from opfarm.cases.case import Case
 from opfarm.headers.cases import HeaderCase
-from opfarm.outcome import Outcome
+from opfarm.outcome import Outcome, Reason
 from opfarm.runs.run import Result
 from opfarm.session.preflight import Bench, Breakdown
 
@@ -67,7 +67,7 @@ class CaseItem(_Item):
         result, stack = self.result, self.bench.stack
         assert result
         option = self.config.option
-        if result.is_limit and not (option.farm_workload or option.farm_op or option.farm_case):
+        if result.reason == Reason.LIMIT and not (option.farm_workload or option.farm_op or option.farm_case):
             pytest.skip(f"limit: {result.detail}")  # a finding only for someone who asked for what needs it
         if result.is_finding or result.is_interrupted:
             raise Explained(f"{result.outcome}: {result.detail}\non {stack.title}\nrerun: {self._rerun_command()}")

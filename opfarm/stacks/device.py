@@ -59,6 +59,10 @@ class DeviceKind(ABC):
         """Changes to a worker's environment (None unsets): `card` becomes device 0, and no warning is silenced."""
         return {}
 
+    def may_saturate(self, card: Card, host: Host) -> bool:
+        """Whether its vendor says that it has no Inf and NaN. On any other card, saturating is a kernel's fault."""
+        return False
+
     def review(self, packages: Mapping[str, str], probe: Probe) -> list[str]:
         """Likely reasons why a Python with these package versions does not work on this kind."""
         return []

@@ -17,14 +17,15 @@ def any_kernel(x: Array, call: str) -> Array:
     return _CALLS[call](x)
 
 
-@op([Sample("overflow", x=full(8, value=6e4))], ["float16"], FORWARD)
-def overflow(x: Array) -> Array:
-    return x + x
-
-
-def _any_kernel(framework: Any, x: Any, call: str) -> Any:
+@op([Sample(name, x=full(8, value=6e4), call=name) for name in ("multiply", "add")], ["float16"], FORWARD)
+def overflow(x: Array, call: str) -> Array:
+    """It saturates only if both give the largest number."""
     return _CALLS[call](x)
 
 
-any_kernel.bind(torch=_any_kernel, jittor=_any_kernel)
-overflow.bind(torch=lambda torch, x: x + x, jittor=lambda jt, x: x + x)
+def _binding(framework: Any, x: Any, call: str) -> Any:
+    return _CALLS[call](x)
+
+
+for each in any_kernel, overflow:
+    each.bind(torch=_binding, jittor=_binding)

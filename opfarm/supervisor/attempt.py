@@ -73,7 +73,8 @@ def _returned(expectation: Expectation, reply: Message, outputs: list[Any], judg
         is_wrong = verdict.outcome is Outcome.FAIL
         detail = f"{verdict.detail}; {fallback}"
         verdict = replace(verdict, detail=detail) if is_wrong else Verdict(Outcome.FALLBACK, fallback)
-    return Attempt(replace(verdict, log=log, peak_mib=reply["peak"] and -(-reply["peak"] >> 20)), poisons)
+    peak, own = (reply[name] and -(-reply[name] >> 20) for name in ("peak", "own"))
+    return Attempt(replace(verdict, log=log, peak_mib=peak, own_mib=own), poisons)
 
 
 def _ended(reply: Message, request: Message) -> Attempt:
@@ -101,8 +102,8 @@ def _ended(reply: Message, request: Message) -> Attempt:
         lacks_argument = cause.startswith("TypeError") and "unexpected keyword argument" in cause
         verdict = Verdict(Outcome.UNSUPPORTED if lacks_argument else Outcome.ERROR, cause, log=log)
         return Attempt(verdict, poisons=not cause.startswith(_REFUSALS))
-    if diagnosis.is_lasting:
-        detail = f"an optional part is missing: {diagnosis.cause}"
+    if diagnosis.is_absence:
+        detail = f"a part is missing: {diagnosis.cause}"
         return Attempt(Verdict(Outcome.UNSUPPORTED, detail, log=log, reason=Reason.MISSING_PART), diagnosis.poisons)
     if diagnosis.is_machines:  # a full disk, say: not the kernel's trouble
         return interrupted(diagnosis.cause, log)

@@ -48,7 +48,7 @@ class Examiner:
             request = request_for(expectation, self.stack.framework, PROOF_SECONDS, memory.WORKER_BYTES)
             return self._undisturbed_attempt(expectation, request)
 
-        return limits.observe(tried)
+        return limits.observe(tried, self.worker.kind.may_saturate(self.worker.seat.card, self.worker.host))
 
     def examine(self, case: Case) -> Verdict:
         module = binding_module(case, self.stack)

@@ -7,7 +7,7 @@ from opfarm.supervisor.connection import Lost
 from opfarm.worker.wire import Message
 
 _READY = {"end": "ready", "has_scalars": bool, "versions": {str: str}, "settings": {str: bool}, "precision": {str: int}}
-_OUTPUTS = {"dtypes": [str], "fallback": str, "overwritten": [str], "peak": (int, None)}
+_OUTPUTS = {"dtypes": [str], "fallback": str, "overwritten": [str], "peak": (int, None), "own": (int, None)}
 _FIELDS: dict[str, Mapping[str, Any]] = {  # by how the request ended
     "returned": {},
     **{end: {"error": str} for end in ("raised", "unengaged", "defect", "wrong")},

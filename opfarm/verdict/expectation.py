@@ -1,6 +1,7 @@
 """What a case should return: the reference's values, and each element's allowance."""
 
 import contextlib
+import copy
 import math
 import threading
 from collections.abc import Iterator, Mapping
@@ -67,6 +68,13 @@ class Expectation:
     @property
     def made(self) -> Made:
         return Made(self.operands, self.seeds, list(self))
+
+    def on(self, operands: dict[str, Operand]) -> "Expectation":
+        """What the same call should return for other values."""
+        other = copy.copy(self)
+        other.operands = operands
+        other._whole = None if self._whole is None else other._evaluate_whole()
+        return other
 
     def __iter__(self) -> Iterator[Expected]:
         try:

@@ -33,6 +33,7 @@ class Verdict:
     position: tuple[int, ...] | None = None  # of its worst element
     expected: Any = None
     actual: Any = None
+    own_mib: int | None = None
 
     @classmethod
     def interrupted(cls, cause: str, log: str = "") -> "Verdict":

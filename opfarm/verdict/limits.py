@@ -1,11 +1,11 @@
 """What a stack does not have at all. A case that needs it is no kernel's fault, and says so."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from opfarm.cases.case import Case, cases_of
+from opfarm.cases.case import Case, Operand, cases_of
 from opfarm.outcome import Outcome, Reason
 from opfarm.reference.dtypes import DTYPES, FORMATS, rounded
 from opfarm.stacks.stack import INF_NAN, lacking
@@ -13,16 +13,18 @@ from opfarm.suite import capabilities
 from opfarm.verdict.expectation import Expectation
 from opfarm.verdict.judge import Returned, Verdict, judge
 
+_HALF_LARGEST = FORMATS["float16"].largest
 
-def observe(tried: Callable[[Case], Verdict]) -> dict[str, bool]:
+
+def observe(tried: Callable[[Case], Verdict], may_saturate: bool) -> dict[str, bool]:
     """Only a refusal or an exact saturation takes a capability away: a wrong answer is for a case to find."""
     calls = list(cases_of(capabilities.any_kernel))
     found = {
         dtype: any(tried(case).outcome is not Outcome.UNSUPPORTED for case in calls if case.dtype == dtype)
         for dtype in DTYPES
     }
-    (overflow,) = cases_of(capabilities.overflow)
-    return {**found, INF_NAN: not found["float16"] or tried(overflow).actual != FORMATS["float16"].largest}
+    saturates = may_saturate and all(tried(case).actual == _HALF_LARGEST for case in cases_of(capabilities.overflow))
+    return {**found, INF_NAN: not saturates}
 
 
 def lacking_dtype(case: Case, has: Mapping[str, bool]) -> Verdict | None:
@@ -40,34 +42,58 @@ class Judge:
     def __call__(self, expectation: Expectation, outputs: Sequence[Returned]) -> Verdict:
         verdict = judge(expectation, outputs, self.has_scalars)
         if verdict.reason == Reason.VALUES and self.saturates:
-            verdict = self._saturating(expectation, outputs)
+            rest = judge(expectation, _mended(expectation, outputs), self.has_scalars)
+            verdict = rest if rest.outcome is Outcome.FAIL else _limit(f"this stack has no {lacking(INF_NAN)}")
         if verdict.reason == Reason.VALUES and "some" in self.precision and expectation.case.dtype == "float32":
             verdict = self._lowering(expectation, outputs, verdict)
         return verdict
 
-    def _saturating(self, expectation: Expectation, outputs: Sequence[Returned]) -> Verdict:
-        """With finite inputs, every element that should be finite must still be right."""
-        limit = _limit(f"this stack has no {lacking(INF_NAN)}")
-        if not all(np.isfinite(operand.values).all() for operand in expectation.operands.values()):
-            return limit
-        mended = [Returned(values.copy(), dtype) for values, dtype in outputs]
-        for expected in (each for each in expectation if each.dtype in FORMATS):
-            values = mended[expected.output].values.reshape(expected.shape)[(*expected.where, ...)]
-            right = rounded(expected.values, expected.dtype)
-            np.copyto(values, right, "unsafe", where=~np.isfinite(right))
-        rest = judge(expectation, mended, self.has_scalars)
-        return rest if rest.outcome is Outcome.FAIL else limit
-
     def _lowering(self, expectation: Expectation, outputs: Sequence[Returned], verdict: Verdict) -> Verdict:
         """The stack may run an op that has no float32 kernel in float16, and says which only by the values it gives."""
         lowered = Expectation(expectation.case, {**self.precision, "all": self.precision["some"]})
-        if judge(lowered, outputs, self.has_scalars).outcome is not Outcome.PASS:
-            return verdict
-        if all(np.array_equal(x, rounded(x, "float16"), equal_nan=True) for x, dtype in outputs if dtype == "float32"):
+        fits = judge(lowered, _mended(lowered, outputs, "float16"), self.has_scalars).outcome is Outcome.PASS
+        floats = [values for values, dtype in outputs if dtype == "float32"]
+        if fits and all(np.array_equal(x, rounded(x, "float16"), equal_nan=True) for x in floats):
             return _limit("this stack ran float32 as float16, as its settings allow")
-        return replace(
-            verdict, detail=f"{verdict.detail}; a step in float16, which the settings allow, would explain it"
-        )
+        hint = "; a step in float16, which the settings allow, would explain it"
+        return replace(verdict, detail=verdict.detail + hint * fits)
+
+
+def _mended(expectation: Expectation, outputs: Sequence[Returned], narrowed_to: str = "") -> list[Returned]:
+    """With the right value in each element that saturating can change. The others must be right as they are."""
+    if expectation.case.sample.unspecified:  # the answer for a NaN, and nothing else
+        return [Returned(np.zeros_like(values), dtype) for values, dtype in outputs]
+    mended = [Returned(values.copy(), dtype) for values, dtype in outputs]
+    readings = list(map(expectation.on, _saturated_operands(expectation, narrowed_to)))
+    for expected, *others in zip(expectation, *readings, strict=True):
+        right, changed = expected.values, np.zeros(np.shape(expected.values), bool)
+        with np.errstate(all="ignore"):
+            if expected.dtype in FORMATS:
+                right = rounded(right, expected.dtype)
+                changed |= ~np.isfinite(rounded(right, narrowed_to or expected.dtype))
+            for other in others:
+                is_alike = other.shape == expected.shape
+                gap = np.abs(np.subtract(other.values, expected.values, dtype=np.float64)) if is_alike else np.inf
+                changed |= ~(gap <= np.asarray(0 if expected.allowance is None else expected.allowance / 2))
+        values = mended[expected.output].values.reshape(expected.shape)[(*expected.where, ...)]
+        np.copyto(values, right, "unsafe", where=changed)
+    return mended
+
+
+def _saturated_operands(expectation: Expectation, narrowed_to: str) -> Iterator[dict[str, Operand]]:
+    """Each way in which a chip may read the inputs: what is too large as the largest number, a NaN as that or as 0."""
+    floats = {name: x for name, x in expectation.operands.items() if x.dtype in FORMATS}
+    largest = {name: FORMATS[narrowed_to or x.dtype].largest for name, x in floats.items()}
+    beyond = {name: x for name, x in floats.items() if not (np.abs(x.values) <= largest[name]).all()}
+    has_nan = any(np.isnan(x.values).any() for x in beyond.values())
+    for sign in (0, 1, -1) if has_nan else (0,) if beyond else ():
+        read = {
+            name: x._replace(
+                values=np.nan_to_num(x.values, nan=sign * largest[name]).clip(-largest[name], largest[name])
+            )
+            for name, x in beyond.items()
+        }
+        yield expectation.operands | read
 
 
 def _limit(detail: str) -> Verdict:

@@ -17,6 +17,8 @@ from opfarm.cache import cache_dir
 from opfarm.worker.guard import POLITE_SIGNALS
 from opfarm.worker.hooks import Hooks, Observed
 
+POISON = 0x7E007E00  # NaN in float16, and huge in the rest. As an integer, since a chip may turn a NaN into zero.
+
 
 class Unengaged(Exception):
     """The stack lacks the case's mode or dtype."""
@@ -98,7 +100,7 @@ class Adapter(ABC):
         return None
 
     def resident_bytes(self) -> int:
-        """What stays on the card between cases, such as a library's workspace. It is no part of any case's peak."""
+        """What stays on the card between cases, such as a library's workspace. Earlier cases decide its size."""
         return 0
 
     def spoil(self, outputs: list[Any]) -> None:  # noqa: B027 (optional)

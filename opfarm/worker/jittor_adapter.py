@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, Callable
 
 from opfarm.reference.dtypes import bfloat16_bits
-from opfarm.worker.adapter import Adapter, Unengaged, compiler_version
+from opfarm.worker.adapter import POISON, Adapter, Unengaged, compiler_version
 from opfarm.worker.guard import libc
 from opfarm.worker.healing import sound_jittor_core
 from opfarm.worker.hooks import Observed
@@ -141,12 +141,12 @@ class JittorAdapter(Adapter):
         self.jt.sync_all(True)
 
     def prepare(self, input_bytes: int) -> None:
-        """On the host, cached blocks go back to malloc, which poisons them. On a card they are filled with NaN."""
+        """On the host, cached blocks go back to malloc, which poisons them. On a card they are filled."""
         self.jt.gc()
         if self.meter:
             sizes = [1 << 18] * 8 + [min((8 << 20) + input_bytes, 1 << 28)]
             with contextlib.suppress(RuntimeError):  # a card too full for this says so in the case itself
-                self.sync([self.jt.array(float("nan")).broadcast([size]) + 0 for size in sizes])
+                self.sync([self.jt.array(POISON).broadcast([size]) + 0 for size in sizes])
             self.meter.start()
 
     def fallback(self, outputs: list[Any]) -> str:

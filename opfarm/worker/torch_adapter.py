@@ -10,12 +10,11 @@ from importlib import metadata
 from typing import Any, Callable
 
 from opfarm.reference.dtypes import bfloat16_bits
-from opfarm.worker.adapter import Adapter, Unengaged, compiler_version
+from opfarm.worker.adapter import POISON, Adapter, Unengaged, compiler_version
 from opfarm.worker.healing import sound_inductor_cache
 from opfarm.worker.hooks import Observed
 
 _MIB = 1 << 20
-_POISON = 0x7E007E00  # NaN in float16, and huge in the rest. As an integer, since a chip may turn a NaN into zero.
 
 
 class TorchAdapter(Adapter):
@@ -116,7 +115,7 @@ class TorchAdapter(Adapter):
         self.backend.empty_cache()
         sizes = [_MIB] * 8 + [min(32 * _MIB + 4 * input_bytes, 1024 * _MIB)]
         with contextlib.suppress(RuntimeError):  # a card too full for this says so in the case itself
-            self.sync([self.torch.full((n // 4,), _POISON, dtype=self.torch.int32, device=self.device) for n in sizes])
+            self.sync([self.torch.full((n // 4,), POISON, dtype=self.torch.int32, device=self.device) for n in sizes])
         self.backend.reset_peak_memory_stats()
 
     def fallback(self, outputs: list[Any]) -> str:

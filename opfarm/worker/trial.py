@@ -29,7 +29,7 @@ def answer(adapter: Adapter, work: Callable[[], Answer]) -> Answer:
         reply = {"end": "raised", "error": traceback.format_exc()[-65536:]}
     adapter.release()
     if reply.get("peak"):
-        reply["peak"] = max(0, reply["peak"] - adapter.resident_bytes())
+        reply["own"] = max(0, reply["peak"] - adapter.resident_bytes())
     return reply, outputs
 
 
@@ -80,6 +80,7 @@ def run_case(adapter: Adapter, request: Message, arrays: list[Any]) -> Answer:
         "fallback": fallback,
         "overwritten": [name for name, (whole, x) in stored.items() if not _same(adapter.array(x)[0], whole)],
         "peak": peak,
+        "own": peak,
     }
     adapter.spoil(outputs)
     return reply, [array for array, _ in results]

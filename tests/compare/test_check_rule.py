@@ -345,7 +345,7 @@ def test_a_limit_is_one_group_whatever_the_ops_and_still_a_finding_for_a_model()
     assert MIXED in [case for group in between(lacking, lacking, workload="model").remaining for case in group.cases]
 
 
-def test_a_missing_part_yields_to_a_result_from_where_or_when_it_was_there(tmp_path):
+def test_a_missing_part_yields_only_to_a_later_result_of_its_runner(tmp_path):
     missing = {WIDE: {"outcome": Outcome.UNSUPPORTED, "reason": "missing-part"}}
     store(tmp_path, OLD, rows(OLD))
     store(tmp_path, NEW, rows(NEW, missing), day=1)
@@ -353,10 +353,20 @@ def test_a_missing_part_yields_to_a_result_from_where_or_when_it_was_there(tmp_p
     store(tmp_path, NEW, rows(NEW), day=2)
     assert ask(tmp_path).verdict == NO_REGRESSIONS
     store(tmp_path, NEW, rows(NEW, missing), day=3, runner="bare")
-    assert ask(tmp_path).verdict == NO_REGRESSIONS
+    store(tmp_path, NEW, rows(NEW), day=4)
+    assert ask(tmp_path).verdict == REGRESSIONS
 
 
 def test_a_stack_that_lowered_every_op_loses_no_precision_by_naming_fewer():
     old, new = stack("1.0", precision={"all": 10}), stack("2.0", precision={"half": 10, "some": 10})
     assert list(looser_precision(old, new)) == []
     assert len(list(looser_precision(OLD, new))) == 2
+
+
+def test_a_workspace_that_stays_on_the_card_neither_fakes_a_doubling_nor_hides_one():
+    def doubles(was, now):
+        return bool(between(*({WIDE: dict(zip(("peak_mib", "own_mib"), x, strict=True))} for x in (was, now))).memory)
+
+    assert not doubles((5, 5), (69, 5))
+    assert doubles((69, 5), (84, 20))
+    assert not doubles((69, 5), (69, None))  # an older run has the whole peak alone

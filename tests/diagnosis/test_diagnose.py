@@ -162,7 +162,8 @@ def test_failure(outcome: str, poisons: bool, sample: str) -> None:
 @pytest.mark.parametrize(("outcome", "text"), SILENT_FAILURES, ids=range(len(SILENT_FAILURES)))
 def test_a_call_that_returned_may_still_have_failed(outcome: str, text: str) -> None:
     diagnosis = must_diagnose(text, silent_only=True)
-    assert (diagnosis.outcome, diagnosis.silent, diagnosis.poisons) == (Outcome(outcome), True, True)
+    is_said_each_time = "fallback cpu" in text or "fallback_cpu" in text  # by Jittor, which goes on unharmed
+    assert (diagnosis.outcome, diagnosis.silent, diagnosis.poisons) == (Outcome(outcome), True, not is_said_each_time)
     assert diagnose(text) == diagnosis
 
 
@@ -232,3 +233,23 @@ NO_DTYPE = "\nEZ1001: [PID: 7] self not implemented for DT_BFLOAT16, should be i
 )
 def test_a_refusal_spoils_the_process_only_if_it_came_through_the_queue(text: str, poisons: bool) -> None:
     assert must_diagnose(TRACEBACK + text).poisons == poisons
+
+
+@pytest.mark.parametrize(
+    ("text", "is_absence"),
+    [
+        ("OSError: libatb.so: cannot open shared object file: No such file or directory", True),
+        ("ModuleNotFoundError: No module named 'triton'", True),
+        ("InvalidCxxCompiler: No working C++ compiler found in torch._inductor.config.cpp.cxx", True),
+        (
+            "OSError: libatb.so: undefined symbol: _ZN3atb\nOSError: Please check the version of the NNAL package.",
+            False,
+        ),
+        ("OSError: libatb.so: cannot open shared object file: Too many open files", False),
+        ("ImportError: cannot import name 'triton_key' from 'triton.compiler.compiler'", False),
+        ("RuntimeError: cuDNN error: CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH", False),
+        ("ModuleNotFoundError: No module named 'tbe'", False),
+    ],
+)
+def test_a_part_that_is_there_and_does_not_fit_is_not_missing(text: str, is_absence: bool) -> None:
+    assert must_diagnose(TRACEBACK + text).is_absence == is_absence

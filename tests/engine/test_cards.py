@@ -75,6 +75,6 @@ def test_tf32_and_peak_memory_are_recorded_for_the_right_vendor_alone(new_farm, 
     farm = new_farm("mock_torch", TORCH_BUILD=build, CUDA_VISIBLE_DEVICES="0")
     finished = farm.run("faults", f"--device={device}", "--set=tf32_matmul=on", "--set=tf32_conv=off", *only("right"))
     assert finished.header.stack.precision == {"matmul": 10}
-    assert finished.results["right"].peak_mib == 3
+    assert (finished.results["right"].peak_mib, finished.results["right"].own_mib) == (35, 3)
     (error,) = farm.run("faults", f"--device={other}", *only("right")).setup_errors
     assert "is not built for" in error

@@ -30,6 +30,12 @@ def test_only_a_kernel_that_ran_on_the_cpu_is_a_fallback(farm, device):
     assert len(list(farm.folder.glob("started-*"))) == 1
 
 
+def test_a_kernel_that_acl_left_to_the_cpu_costs_no_restart(farm):
+    finished = farm.run("faults", "--device=npu", *only("acl-rerun", "healthy"), framework="jittor")
+    assert finished.outcomes == {"acl-rerun": "fallback", "healthy": "pass"}
+    assert len(list(farm.folder.glob("started-*"))) == 1
+
+
 def test_with_cutt_a_transpose_stays_on_the_card(farm):
     assert habits(farm, "cuda", "--set=downloads=on").outcomes["transposing"] == "pass"
 

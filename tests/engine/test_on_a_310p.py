@@ -10,8 +10,6 @@ pytestmark = pytest.mark.slow
 NO_BFLOAT16, NO_INF = "this stack has no bfloat16", "this stack has no Inf and NaN"
 WRONG_ON_THE_CPU = {"group_norm", "hardtanh", "instance_norm", "layer_norm", "relu6"}  # the stand-in has those kernels
 
-LOWERED_PAST_ITS_RANGE = "log1p/extreme/float32/forward"  # a user would get 11 for 69
-
 
 def run(farm, *options):
     command = [*OPFARM, "run", "--device=npu", "--framework=torch", f"--results={farm.results}", *options]
@@ -42,8 +40,7 @@ def test_its_capabilities_are_recorded(whole):
 
 def test_no_kernel_is_blamed_for_a_limit_and_each_limit_is_said_once(whole):
     (stored,), output = whole[1].runs, whole[1].output
-    assert {result.op for result in stored.results if result.outcome == "fail"} <= WRONG_ON_THE_CPU | {"log1p"}
-    assert [r.case for r in stored.results if (r.op, r.outcome) == ("log1p", "fail")] == [LOWERED_PAST_ITS_RANGE]
+    assert {result.op for result in stored.results if result.outcome == "fail"} <= WRONG_ON_THE_CPU
     assert {result.detail for result in stored.results if result.dtype == "bfloat16"} == {NO_BFLOAT16}
     limits = Counter(result.detail for result in stored.results if result.is_limit)
     assert limits[NO_INF] > 100
@@ -68,14 +65,14 @@ def test_a_limit_fails_only_a_run_that_asks_for_what_needs_it(new_farm):
         "float32": "pass",
         **dict.fromkeys(["bfloat16", "own-dtype"], NO_BFLOAT16),
         **dict.fromkeys(["nan", "overflow"], NO_INF),
-        **dict.fromkeys(["slightly-off", "off-beside-an-overflow"], "fail"),
+        **dict.fromkeys(["slightly-off", "off-beside-an-overflow", "off-beside-a-nan"], "fail"),
     }
-    assert "6 failed, 1 passed" in finished.output
+    assert "7 failed, 1 passed" in finished.output
     assert restarts(farm) == 0  # aclnn refused bfloat16 before anything was queued
 
 
-def test_limits_are_skipped_in_a_whole_tier(whole):
-    limits = sum(result.is_limit for result in whole[1].runs[0].results)
+def test_a_whole_tier_skips_the_chips_limits_but_not_a_missing_part(whole):
+    limits = sum(result.reason == "limit" for result in whole[1].runs[0].results)
     skipped = limits + whole[1].header.counts.get("not-run", 0)
     assert f"{skipped} skipped" in whole[1].output
 
@@ -100,3 +97,16 @@ def test_each_stack_has_its_own_compile_cache_within_the_budget(new_farm):
     first, again, *others = map(Path, (farm.folder / "caches").read_text().splitlines())
     assert first == again and len({first, *others}) == 3
     assert {folder.parent for folder in (first, *others)} == {farm.folder / "cache/opfarm/torch"}
+
+
+def test_an_element_that_saturating_does_not_change_must_be_right(new_farm):
+    finished = new_farm("npu", CHIP="310P3").run("masked_exp", "--device=npu")
+    assert finished.outcomes == {"masked": "pass", "masked-garbage": "fail"}
+
+
+def test_saturating_is_a_fault_on_a_chip_that_should_not(new_farm):
+    cases = only("doubling/overflow/float16/forward")
+    faulty = new_farm("npu", SATURATES="1").run("doubling", "--device=npu", *cases)
+    assert faulty.header.capabilities["inf_nan"] and faulty.outcomes == {"overflow": "fail"}
+    asked = new_farm("npu", SATURATES="1", INF_NAN_MODE_FORCE_DISABLE="1").run("doubling", "--device=npu", *cases)
+    assert asked.results["overflow"].is_limit and asked.header.stack.id != faulty.header.stack.id

@@ -30,7 +30,7 @@ FAULTS = {
     "garbling-once": ("pass", ""),
     "too-large": ("not-run", "too large for this machine"),
     "full-disk": ("not-run", "interrupted: RuntimeError: No space left"),
-    "missing-part": ("unsupported", "an optional part is missing: RuntimeError: libextra.so"),
+    "missing-part": ("unsupported", "a part is missing: RuntimeError: libextra.so"),
     "misfit": ("error", "undefined symbol"),
     "file-gone-once": ("pass", ""),
     "name-error": ("not-run", "bug in the op"),

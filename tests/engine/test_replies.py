@@ -14,7 +14,7 @@ from opfarm.worker import wire
 REQUEST, OUTPUTS = {"do": "run", "serial": 7}, [np.zeros(3)]
 COMMON = {"serial": 7, "log": ""}
 REPLIES = [
-    {**COMMON, "end": "returned", "dtypes": ["float32"], "fallback": "", "overwritten": [], "peak": None},
+    {**COMMON, "end": "returned", "dtypes": ["float32"], "fallback": "", "overwritten": [], "peak": None, "own": None},
     {**COMMON, "end": "raised", "error": "ValueError"},
     {**COMMON, "end": "crashed", "exit": "signal 11", "retired": True},
 ]

@@ -60,7 +60,7 @@ SIGNATURES = [
         "Ninja is required to load",
         advice="Install a C++ compiler, ninja and this Python's development headers.",
         is_machines=True,
-        is_lasting=True,
+        absences=["No working C++ compiler found", "Failed to find C compiler", "Python.h"],
     ),
     Signature(
         Outcome.COMPILE_ERROR,

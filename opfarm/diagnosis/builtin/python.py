@@ -30,7 +30,7 @@ SIGNATURES = [
         "cannot allocate memory in static TLS block",
         advice="A shared library did not load. Install it, or run the toolkit's activation script in this shell.",
         is_machines=True,
-        is_lasting=True,
+        absences=["cannot open shared object file: No such file"],
     ),
     Signature(
         Outcome.SETUP_ERROR,
@@ -47,7 +47,7 @@ SIGNATURES = [
         r"No module named '(?:torch|jittor|jittor_utils|jittor_core|triton(?:\.\w{1,30}){0,3})(?:\._C)?'",
         r"cannot import name '\w{1,80}' from 'triton",
         advice="This Python lacks the framework, or the release of it that is needed. Activate the right environment.",
-        is_lasting=True,
+        absences=["No module named 'triton'"],
     ),
     Signature(
         Outcome.UNSUPPORTED,

@@ -73,7 +73,7 @@ SIGNATURES = [
         r"operator torchvision::\w{1,40} does not exist",
         r"Couldn't load custom C\+\+ ops",
         advice="Install the Triton and torchvision releases that were built for this torch.",
-        is_lasting=True,
+        absences=["Cannot find a working triton installation"],
     ),
     Signature(
         Outcome.SETUP_ERROR,

@@ -1,7 +1,7 @@
 """Calls that a chip without bfloat16, Inf and NaN gets wrong by design, and others that it has no excuse for."""
 
 import os
-from math import nan
+from math import inf, nan
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +23,7 @@ ONE_LARGE = normal(3, 67).plant((0, 0), 6e4)
         Sample("bfloat16", x=normal(3, 67), call="right", dtypes=["bfloat16"]),
         Sample("own-dtype", x=normal(3, 67).typed("bfloat16"), call="right"),
         Sample("nan", x=normal(3, 67).plant((0, 0), nan), call="right"),
+        Sample("off-beside-a-nan", x=normal(3, 67).plant((0, 0), nan), call="off-beside-an-overflow"),
         Sample("overflow", x=ONE_LARGE, call="right"),
         Sample("off-beside-an-overflow", x=ONE_LARGE, call="off-beside-an-overflow"),
     ],
@@ -56,3 +57,14 @@ def _noting_the_cache(torch, x):
 
 
 noting_the_cache.bind(torch=_noting_the_cache)
+
+
+MASKED = normal(3, 67).plant((0, slice(9)), -inf)
+
+
+@op([Sample(name, x=MASKED, is_right=name == "masked") for name in ("masked", "masked-garbage")], ["float16"], FORWARD)
+def masked_exp(x, is_right):
+    return np.exp(x)
+
+
+masked_exp.bind(torch=lambda torch, x, is_right: x.exp() if is_right else x.exp().masked_fill(x < -100, 123))

@@ -62,7 +62,7 @@ def _through_half(x):
 
 
 def _saturated(x):
-    is_needed = IS_FIRST_GENERATION and x.is_floating_point() and not x.isfinite().all()
+    is_needed = (IS_FIRST_GENERATION or "SATURATES" in os.environ) and x.is_floating_point() and not x.isfinite().all()
     return x.nan_to_num_() if is_needed else x
 
 

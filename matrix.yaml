@@ -135,7 +135,9 @@ stacks:
     versions: [1.3.5.36, 1.3.5.37, 1.3.6.3, 1.3.6.4, 1.3.11.0]
     device: dcu
     compile_only: gfx900
+    pins: [numpy<2]
   - framework: jittor
     versions: [1.3.6.3, 1.3.6.4, 1.3.11.0]
     device: cuda
     compile_only: sm_80
+    pins: [numpy<2]

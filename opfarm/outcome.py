@@ -10,6 +10,10 @@ class Reason:
     INTERNAL = "internal-error"  # so does this: a bug in opfarm
     NO_BINDING = "no-binding"
     NO_HEADER = "no-header"
+    NO_IMPORT = "no-import"  # this one and the next three: on a compile-only stack
+    LACKING = "lacking"
+    NEEDS_CARD = "needs-card"
+    ON_CPU = "on-cpu"
     TOO_LARGE = "too-large"
     TOO_COARSE = "too-coarse"
     OUTDATED = "outdated"  # never in a run: the case has changed since

@@ -1,5 +1,8 @@
 """NVIDIA's compiler."""
 
+import os
+import re
+
 from opfarm.stacks.compiler import DeviceCompiler
 from opfarm.stacks.host import Host
 
@@ -16,6 +19,14 @@ class Nvcc(DeviceCompiler):
 
     def candidates(self, host: Host) -> list[str]:
         return nvcc_candidates(host.environ)
+
+    def locate(self, path: str, host: Host) -> str:
+        """The one on PATH may be a script that starts it."""
+        here = re.search(r"_HERE_=(/.*)", host.run(path, "--dryrun", "-c", "-x", "cu", os.devnull)[1])
+        return f"{here[1]}/nvcc" if here else super().locate(path, host)
+
+    def variables(self, path: str, architecture: str, host: Host) -> dict[str, str]:
+        return {"nvcc_path": path, "cuda_archs": re.sub(r"\D", "", architecture), "CUDA_VISIBLE_DEVICES": "-1"}
 
     def flags(self, architecture: str) -> list[str]:
         options = ["-x", "cu", "-std=c++14", f"-ccbin={HOST_COMPILER}", "--use_fast_math", "-w"]

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 from collections.abc import Mapping
 from typing import ClassVar
 
@@ -27,12 +26,16 @@ class Hipcc(DeviceCompiler):
     def candidates(self, host: Host) -> list[str]:
         return [host.environ.get("hipcc_path") or "hipcc"]
 
+    def variables(self, path: str, architecture: str, host: Host) -> dict[str, str]:
+        search = os.pathsep.join([host.environ.get("PATH", os.defpath), os.path.dirname(path)])  # for hipconfig
+        return {"hipcc_path": path, "HCC_AMDGPU_TARGET": architecture, "PATH": search, "HIP_VISIBLE_DEVICES": "-1"}
+
     def flags(self, architecture: str) -> list[str]:
         return ["-x", "hip", "-std=c++17", "-w", f"--offload-arch={architecture}", "-DIS_ROCM"]
 
     def companions(self, path: str, host: Host) -> dict[str, str]:
         """DTK is named only if this hipcc is its own, since AMD's proves nothing about it."""
         clang = re.search(r"clang version (\d[\d.]*)", host.run(path, "--version")[1])
-        program = host.resolve(shutil.which(path, path=host.environ.get("PATH")) or path)
+        program = host.resolve(self.locate(path, host))
         toolkit = dtk.version(host) if "dtk" in os.path.dirname(program).lower() else None
         return {**({"cc": f"clang-{clang[1]}"} if clang else {}), **({"dtk": toolkit} if toolkit else {})}

@@ -7,10 +7,13 @@ import json
 import os
 import sys
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
+from opfarm.bisection.compiles import bisect_compiles
 from opfarm.bisection.history import Change, Inconclusive, Step, bisect
 from opfarm.cache import cache_dir
+from opfarm.cases.selection import Selection
 from opfarm.commands import run
 from opfarm.errors import SetupError, UsageError, unknown
 from opfarm.runs.run import Run
@@ -45,9 +48,9 @@ def main(args: argparse.Namespace) -> int:
     if not (args.case or args.op or args.workload or entries[0].compile_only):
         raise UsageError("say what to follow, with --case, --op or --workload")
 
-    def trial(release: str, cases: Sequence[str]) -> list[Run]:
+    def trial(release: str, cases: Sequence[str], depth: str = "") -> list[Run]:
         _say(f"trying {framework} {release}")
-        chosen = {"case": args.case, "op": args.op, "workload": args.workload, "matrix": args.matrix}
+        chosen = {"case": args.case, "op": args.op, "workload": args.workload, "matrix": args.matrix, "depth": depth}
         chosen.update(
             stack=f"{nearest(entries, release).name}@{release}", results=args.results or cache_dir() / "bisect"
         )
@@ -60,8 +63,16 @@ def main(args: argparse.Namespace) -> int:
             raise RuntimeError(f"the run of {framework} {release} met a bug in opfarm")
         return runs
 
+    def report(step: Step) -> None:
+        _say(f"  {_line(step)}")
+
     try:
-        change = bisect(_between(ends, releases(entries[0])), trial, lambda step: _say(f"  {_line(step)}"))
+        between = _between(ends, releases(entries[0]))
+        if entries[0].compile_only:
+            selection = Selection([args.op] if args.op else [], [args.case] if args.case else [], args.workload)
+            change = bisect_compiles(between, selection, lambda depth: partial(trial, depth=depth), report)
+        else:
+            change = bisect(between, trial, report)
     except (Inconclusive, SetupError) as error:
         _say(f"opfarm: {error}")
         return INCONCLUSIVE

@@ -41,6 +41,8 @@ class Evidence:
             for case, result in column.cells.items()
             if result.outcome is not not_run and (result.fingerprint == self.bound.get(case) or case in foreign)
         }
+        if self.compile_only and self.header.is_broken:  # what compiled without the import is no yes
+            self.results = {case: result for case, result in self.results.items() if not result.works}
         self.foreign = foreign & self.results.keys()  # a user's own ops, and headers to compile
         self.troubled = {case for case, result in self.results.items() if not result.works}
         self.findings = {case for case in self.troubled if self.results[case].is_finding}
@@ -147,6 +149,8 @@ def _shared_cases(old: Evidence, new: Evidence, scope: Scope, report: Report) ->
     if not (scope.is_open or new.compile_only):
         return {case for case in scope.cases if case in old.results and case in new.results}
     olds, news = set(old.results), set(new.results)
+    if not scope.is_open:
+        olds, news = (side.foreign.union(side.results.keys() & scope.cases) for side in (old, new))
     if scope.ops:
         olds, news = ({case for case in cases if _op(case) in scope.ops} for cases in (olds, news))
     shared = olds & news

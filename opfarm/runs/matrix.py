@@ -142,7 +142,7 @@ def could_be(partial: Stack, stack: Stack) -> bool:
         and partial.chip.lower() in ("", stack.chip.lower(), stack.family.lower())
         and all(_fits(part, version, stack) for part, version in partial.versions.items())
         and partial.settings.items() <= stack.settings.items()
-        and partial.is_compile_only == stack.is_compile_only
+        and (partial.is_compile_only, partial.is_headers_only) == (stack.is_compile_only, stack.is_headers_only)
     )
 
 

@@ -4,7 +4,7 @@ import gc
 import os
 import random
 from collections import defaultdict
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from contextlib import closing
 from itertools import zip_longest
 from pathlib import Path
@@ -12,8 +12,10 @@ from pathlib import Path
 import pytest
 from threadpoolctl import threadpool_limits
 
+from opfarm.cases.case import Case
 from opfarm.cases.catalogue import SUITE
 from opfarm.compare.report import remark
+from opfarm.compiling.cases import BuildCase
 from opfarm.errors import SetupError, UsageError
 from opfarm.runs.privacy import Scrubber
 from opfarm.runs.table import printable
@@ -24,9 +26,11 @@ from opfarm.session.preflight import Bench, Breakdown, Preflight
 from opfarm.session.recorder import Recorder
 from opfarm.session.relauncher import Relauncher, run_preflight
 from opfarm.session.resuming_crew import ResumingCrew
+from opfarm.stacks.stack import Stack
+from opfarm.suite.op import Op
 from opfarm.supervisor import memory
 
-_HEADERS_FILE = (SUITE / "__init__.py").resolve()  # pytest wants a file for each item, and no op has these
+_BUILDS_FILE = (SUITE / "__init__.py").resolve()  # pytest wants a file for each item, and no op has these
 
 
 class Farm:
@@ -37,9 +41,10 @@ class Farm:
         self.config, self.plan = config, Plan(config.option)
         config.option.numprocesses = 0  # the plan has read xdist's -n, and crews do its work
         self.preflight = Preflight(self.plan, self._say)
-        self._cases = defaultdict(list)
-        for case in self.plan.cases:
-            self._cases[case.op].append(case)
+        self._cases: dict[tuple[str, Op], list[Case]] = defaultdict(list)  # by compiling device kind, or else by ""
+        for device, cases in {"": self.plan.cases, **{k: c.kernels for k, c in self.plan.compiles.items()}}.items():
+            for case in cases:
+                self._cases[device, case.op].append(case)
         if config.args_source is not pytest.Config.ArgsSource.ARGS:
             config.args += [str(folder.resolve()) for folder in config.option.farm_ops]
 
@@ -89,16 +94,18 @@ class Farm:
 
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> OpFile | None:
         path = file_path.resolve()
-        cases = [case for op in self.plan.catalogue.files.get(path, ()) for case in self._cases[op]]
-        headers = self.plan.headers if path == _HEADERS_FILE else {}
-        if not (cases or headers):
+        cases = {bench: self._cases_in(path, bench.stack) for bench in self.preflight.benches}
+        if not (path in self.plan.catalogue.files or any(cases.values())):
             return None
         file: OpFile = OpFile.from_parent(parent, path=file_path)
-        file.cases = {
-            bench: headers.get(bench.stack.device, ()) if bench.stack.is_compile_only else cases
-            for bench in self.preflight.benches
-        }
+        file.cases = cases
         return file
+
+    def _cases_in(self, path: Path, stack: Stack) -> Sequence[Case | BuildCase]:
+        device = stack.device if stack.is_compile_only else ""
+        if device and path == _BUILDS_FILE:
+            return self.plan.compiles[device].builds
+        return [case for op in self.plan.catalogue.files.get(path, ()) for case in self._cases[device, op]]
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, session: pytest.Session, items: list[pytest.Item]) -> Generator[None]:

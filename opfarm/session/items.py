@@ -9,14 +9,14 @@ from typing import Any
 import pytest
 
 from opfarm.cases.case import Case
-from opfarm.headers.cases import HeaderCase
+from opfarm.compiling.cases import BuildCase
 from opfarm.outcome import Outcome, Reason
 from opfarm.runs.run import Result
 from opfarm.session.preflight import Bench, Breakdown
 
 
 class OpFile(pytest.File):
-    cases: Mapping[Bench, Sequence[Case | HeaderCase]]
+    cases: Mapping[Bench, Sequence[Case | BuildCase]]
 
     def collect(self) -> Iterator[pytest.Item]:
         for bench, cases in self.cases.items():
@@ -50,7 +50,7 @@ class _Item(pytest.Item):
 class CaseItem(_Item):
     """A crew examines it. Running it then tells pytest the result."""
 
-    case: Case | HeaderCase
+    case: Case | BuildCase
     bench: Bench
     result: Result | None = None
     seconds = 0.0
@@ -76,7 +76,8 @@ class CaseItem(_Item):
 
     def _rerun_command(self) -> str:
         folders = [f"--ops={folder.resolve()}" for folder in self.config.option.farm_ops]
-        return shlex.join(["opfarm", "run", *self.bench.target.options(), *folders, f"--case={self.case.id}"])
+        depth = ["--depth=headers"] * self.bench.stack.is_headers_only
+        return shlex.join(["opfarm", "run", *self.bench.target.options(), *depth, *folders, f"--case={self.case.id}"])
 
 
 def cases_on(bench: Bench, items: Sequence[pytest.Item]) -> list[CaseItem]:

@@ -17,7 +17,8 @@ def declare(add: Callable[..., object]) -> None:
 
     option("stack", "NAME", "a stack of matrix.yaml, built if need be, or NAME@RELEASE; repeatable", many=True)
     option("matrix", "FILE", "where --stack looks (default: ./matrix.yaml, or else the shipped one)", type=Path)
-    option("compile-only", "ARCH", "only compile Jittor's device headers, such as for gfx900 or sm_80", type=str.lower)
+    option("compile-only", "ARCH", "only compile Jittor and its kernels, such as for gfx900 or sm_80", type=str.lower)
+    option("depth", "NAME", "all, or headers: a compile-only stack is then not imported", choices=("all", "headers"))
     option("launcher", "PREFIX", "run the stack behind this, such as 'ssh HOST', 'docker exec -i NAME' or 'srun'")
     option("python", "PATH", "the interpreter whose frameworks are tested (default: this one, or a launcher's python3)")
     option("framework", "NAME", "torch or jittor alone (default: each that is installed)", type=str.lower)

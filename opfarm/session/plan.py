@@ -15,8 +15,8 @@ from opfarm.cases.selection import Selection
 from opfarm.cases.workload import load_workload
 from opfarm.compare.report import some
 from opfarm.compare.scope import Scope
+from opfarm.compiling.cases import Compiles, select_compiles
 from opfarm.errors import SetupError, UsageError, require
-from opfarm.headers.cases import HeaderCase, select_headers
 from opfarm.launch.link import far_environments, reach
 from opfarm.session.subject import Subject
 from opfarm.stacks.declared import Declared, load_declared, named
@@ -48,12 +48,15 @@ class Plan:
             compiling = set() if runs else {kind.name for kind in self.kinds}
         self.cases: list[Case] = selection.of(self.catalogue) if runs else []
         self.workload = load_workload(options.farm_workload, self.catalogue) if runs and options.farm_workload else None
-        self.headers: dict[str, list[HeaderCase]] = {  # by device kind
-            kind.name: select_headers(selection, kind.compiler)
+        self.headers_only = options.farm_depth == "headers"
+        if self.headers_only and runs:
+            raise UsageError("--depth headers is for compile-only stacks alone")
+        self.compiles: dict[str, Compiles] = {  # by device kind
+            kind.name: select_compiles(selection, self.catalogue, kind.compiler, self.headers_only)
             for kind in self.kinds
             if kind.compiler and kind.name in compiling
         }
-        if (runs and not self.cases) or not all(self.headers.values()):
+        if (runs and not self.cases) or not all(map(any, self.compiles.values())):
             lacking = some(self.workload.uncovered) if self.workload else ""
             hint = f"; the suite lacks {lacking}" * bool(lacking)
             raise UsageError(f"no case fits all of the given --op, --workload and --tier{hint}")
@@ -105,7 +108,10 @@ class Plan:
 
     @cached_property
     def subjects(self) -> list[Subject]:
-        return list(map(Subject.of, self.declared)) or self._installed_subjects()
+        subjects = list(map(Subject.of, self.declared)) or self._installed_subjects()
+        for subject in subjects:
+            subject.headers_only = self.headers_only
+        return subjects
 
     @property
     def targets(self) -> list[Target]:
@@ -156,7 +162,7 @@ class Plan:
             examples = " or ".join(kind.compiler.architecture for kind in self.kinds if kind.compiler)
             raise UsageError(f"--compile-only {architecture}: that is no architecture, such as {examples}")
         if "jittor" not in frameworks or self.options.farm_set:
-            raise UsageError("--compile-only compiles Jittor's headers, and takes no other --framework and no --set")
+            raise UsageError("--compile-only compiles Jittor, and takes no other --framework and no --set")
 
     def _local(self) -> tuple[Host, str, tuple[str, ...]]:
         steps = tuple(located_step(step, os.path.abspath) for step in self.options.farm_activate)
@@ -194,7 +200,7 @@ class Plan:
         """What -n asks for, or else as many as have enough to do."""
         if isinstance(self._workers, int):
             return max(1, self._workers)
-        cases = self.headers[subject.kind.name] if subject.target.compile_only else self.cases
+        cases = self.compiles[subject.kind.name].kernels if subject.target.compile_only else self.cases
         worthwhile = max(1, len(cases) // _CASES_PER_WORKER[subject.target.framework])
         return _limit(subject) if self._workers else min(_limit(subject), worthwhile)
 

@@ -5,11 +5,14 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
+from opfarm.compiling.cases import LIBRARIES
+from opfarm.compiling.importing import Import
+from opfarm.compiling.kernels import KernelExaminer
+from opfarm.compiling.toolchain import Toolchain
 from opfarm.diagnosis.text import clean
 from opfarm.errors import SetupError
-from opfarm.headers.toolchain import Toolchain
 from opfarm.session.plan import Plan
-from opfarm.session.stations import CompilerStation, Station, WorkerStation
+from opfarm.session.stations import CompilerStation, NullCardStation, Station, WorkerStation
 from opfarm.session.subject import Subject
 from opfarm.stacks.device import Card
 from opfarm.stacks.prune import prune_daily
@@ -94,13 +97,30 @@ class Preflight:
     def _compiling(self, subject: Subject, wanted: int) -> Bench | None:
         target = subject.target
         toolchain, build = Toolchain(target, subject.host), subject.build
-        stack = build.name(toolchain.stack())
+        stack = subject.at_depth(build.name(toolchain.stack()))
+        subject.verify(stack)  # before a build of minutes
         try:
             toolchain.prove()
+            bare: list[Station] = [CompilerStation(toolchain, self.seconds)]
+            stations = bare if subject.headers_only else self._null_cards(toolchain, stack, wanted)
         except SetupError as error:
             self.breakdowns.append(Breakdown(target, stack, error, build.digest))
             return None
-        return Bench(target, stack, build.digest, [CompilerStation(toolchain, self.seconds) for _ in range(wanted)])
+        return Bench(target, stack, build.digest, stations)
+
+    def _null_cards(self, toolchain: Toolchain, stack: Stack, wanted: int) -> list[Station]:
+        """The first worker builds Jittor. The others start when they are given a case."""
+        name, imported = toolchain.target.name, Import(toolchain, self.plan.catalogue.packages)
+        workers = [imported.worker() for _ in range(wanted)]
+        self.workers += workers
+        workers[0].on_wait = _Progress(name, self.say)
+        imported.attempt(workers[0])
+        if imported.obstacle:
+            self.say(f"{name}: only headers can be compiled, since {imported.obstacle.detail}")
+        elif imported.absent:
+            self.say(f"{name}: some kernels cannot be compiled, since {imported.examine(LIBRARIES).detail}")
+        examiners = (KernelExaminer(each, stack, self.seconds, self.references, imported.absent) for each in workers)
+        return [NullCardStation(examiner, toolchain, imported) for examiner in examiners]
 
     def _running(self, subject: Subject, wanted: int) -> Bench | None:
         kind, cards, bench = subject.kind, subject.cards, None

@@ -1,12 +1,13 @@
-"""Where a stack's cases are examined, one at a time: on a worker, or by a compiler."""
+"""Where a stack's cases are examined, one at a time: on a card, on a null card, or by a compiler alone."""
 
 from collections.abc import Callable
 from typing import Any, Protocol
 
 from opfarm.cases.case import Case
+from opfarm.compiling.cases import BuildCase, HeaderCase, ImportCase
+from opfarm.compiling.importing import Import
+from opfarm.compiling.toolchain import Toolchain
 from opfarm.fingerprint.case import fingerprint_on
-from opfarm.headers.cases import HeaderCase
-from opfarm.headers.toolchain import Toolchain
 from opfarm.supervisor.examiner import Examiner, binding_module
 from opfarm.verdict.judge import Verdict
 
@@ -43,6 +44,8 @@ class WorkerStation:
 
 
 class CompilerStation:
+    """For a stack that was not imported."""
+
     card = ""
 
     def __init__(self, toolchain: Toolchain, seconds: float) -> None:
@@ -59,3 +62,19 @@ class CompilerStation:
 
     def close(self) -> None:
         pass
+
+
+class NullCardStation(WorkerStation):
+    def __init__(self, examiner: Examiner, toolchain: Toolchain, imported: Import) -> None:
+        super().__init__(examiner)
+        self.toolchain, self.imported, self.card = toolchain, imported, ""
+
+    def examine(self, case: Case | BuildCase) -> Verdict:
+        if isinstance(case, HeaderCase):
+            return self.toolchain.examine(case, self.examiner.seconds)
+        if isinstance(case, ImportCase):
+            return self.imported.examine(case)
+        return self.imported.no_import if self.imported.obstacle else super().examine(case)
+
+    def fingerprint(self, case: Case | BuildCase) -> str:
+        return super().fingerprint(case) if isinstance(case, Case) else case.fingerprint

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 
+from opfarm.errors import SetupError
 from opfarm.launch.far_host import is_lost
 from opfarm.launch.link import has_lost, reach
 from opfarm.stacks.build import Build, build_of
@@ -12,7 +13,7 @@ from opfarm.stacks.device import Card, Probe, device_kinds
 from opfarm.stacks.environment import python_of
 from opfarm.stacks.host import Host
 from opfarm.stacks.python import Interpreter, NoPython, inspect_python
-from opfarm.stacks.stack import Stack, Target, Unavailable
+from opfarm.stacks.stack import HEADERS_ONLY, Stack, Target, Unavailable
 
 
 class Subject:
@@ -20,6 +21,7 @@ class Subject:
         self.target, self.declared = target, declared
         self.kind = device_kinds()[target.device]
         self.needs_no_card = self.kind.is_host or bool(target.compile_only)
+        self.headers_only = False
 
     @classmethod
     def of(cls, declared: Declared) -> "Subject":
@@ -75,7 +77,7 @@ class Subject:
             self.verify(Stack(self.target.framework, self.kind.name, card.name, card.family, fixed), partial=True)
         if not self.declared:
             return
-        self.target = replace(self.target, python=python_of(self.declared, self.host, say))
+        self.target = replace(self.target, python=self._installed(self.declared, say))
         try:
             packages = self.interpreter.packages
         except NoPython as error:
@@ -85,11 +87,24 @@ class Subject:
         known = {name: version for name, version in packages.items() if version != "unknown"}
         self.verify(replace(self.as_asked(), versions={**known, "python": self.interpreter.version}), partial=True)
 
+    def _installed(self, declared: Declared, say: Callable[[str], None]) -> str:
+        try:
+            return python_of(declared, self.host, say, bare=self.headers_only)
+        except SetupError:
+            if self.headers_only or not declared.compile_only:
+                raise
+        return python_of(declared, self.host, say, bare=True)  # its import will name the package that is absent
+
     def verify(self, stack: Stack, *, partial: bool = False) -> None:
         if self.declared and (differences := list(self.declared.differences(stack, partial=partial))):
             raise Unavailable(f"refused, since it is not the declared stack: {'; '.join(differences)}")
 
     def as_asked(self) -> Stack:
         if self.declared:
-            return self.declared.as_asked()
-        return self.target.as_asked({self.target.framework: self.interpreter.packages[self.target.framework]})
+            return self.at_depth(self.declared.as_asked())
+        framework = self.target.framework
+        return self.at_depth(self.target.as_asked({framework: self.interpreter.packages[framework]}))
+
+    def at_depth(self, stack: Stack) -> Stack:
+        """Headers alone are filed apart, so that they never answer for the whole."""
+        return replace(stack, settings={**stack.settings, HEADERS_ONLY: True}) if self.headers_only else stack

@@ -1,6 +1,7 @@
-"""What a device kind says about its compiler, so that headers can be compiled with no card."""
+"""What a device kind says about its compiler, so that Jittor can be built with no card."""
 
 import re
+import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
@@ -37,6 +38,14 @@ class DeviceCompiler(ABC):
         if not (found := self.find(self.on(host))):
             raise Unavailable(f"there is no working {self.name}; install it, or activate its toolkit")
         return found
+
+    def locate(self, path: str, host: Host) -> str:
+        """Its place in its toolkit, from which Jittor finds the rest."""
+        return shutil.which(path, path=host.environ.get("PATH")) or path
+
+    @abstractmethod
+    def variables(self, path: str, architecture: str, host: Host) -> dict[str, str]:
+        """Those with which Jittor takes this compiler, and builds for this architecture with no card to ask."""
 
     @abstractmethod
     def candidates(self, host: Host) -> list[str]:

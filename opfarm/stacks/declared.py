@@ -208,7 +208,7 @@ def _check(document: Document, where: Where, entry: dict[str, Any]) -> None:
     if "compile_only" in entry:
         if entry["framework"] != "jittor" or not kind.compiler:
             document.refuse((*where, "compile_only"), "it needs jittor, and a device kind that has a compiler")
-        for key in sorted({"chip", "pins", "settings"} & entry.keys()):
+        for key in sorted({"chip", "settings"} & entry.keys()):
             document.refuse((*where, key), "a compile-only stack runs nothing, so it has no use for this")
 
 

@@ -26,14 +26,17 @@ _PYTHONS = [f"python3.{minor}" for minor in range(15, 7, -1)]
 _DIVERSIONS = ("PYTHONPATH", "PYTHONHOME", "PIP_TARGET", "PIP_PREFIX", "PIP_ROOT")
 
 
-def python_of(declared: Declared, host: Host, say: Callable[[str], None]) -> str:
-    """The stack's interpreter, built first if need be. Stacks with the same packages share one."""
+def python_of(declared: Declared, host: Host, say: Callable[[str], None], bare: bool = False) -> str:
+    """The stack's interpreter, built first if need be. Stacks with the same packages share one.
+
+    A `bare` one has the framework's files alone, which is enough to compile its headers.
+    """
     if declared.interpreter:
         return declared.interpreter
     take_lease()
     base, version = _base_python(declared, host)
     arguments = [*_source(declared), f"{declared.framework}=={declared.version}"]
-    arguments += ["--no-deps", "--no-compile"] if declared.compile_only else ["numpy", *sorted(declared.pins)]
+    arguments += ["--no-deps", "--no-compile"] if bare else ["numpy", *sorted(declared.pins)]
     key = hashlib.sha256(repr((os.path.realpath(base), version, arguments)).encode()).hexdigest()[:12]
     folder = cache_dir() / "environments" / f"{declared.framework}{declared.version}-{key}"
     python = folder / "bin" / "python"

@@ -12,6 +12,7 @@ from opfarm.errors import SetupError
 from opfarm.stacks.host import Host, parse_environment
 
 COMPILE_ONLY = "compile_only"  # the setting of a stack that has a device compiler and runs nothing
+HEADERS_ONLY = "headers_only"  # and of one that was not imported, and so is known to compile nothing else
 DOWNLOADS = "downloads"  # Jittor's own, on any device
 BUILD = "build"  # the part of a stack whose files are not those of its release
 INF_NAN = "inf_nan"  # the one capability that is no dtype
@@ -84,13 +85,18 @@ class Stack:
         return self.settings.get(COMPILE_ONLY, False)
 
     @property
+    def is_headers_only(self) -> bool:
+        return self.settings.get(HEADERS_ONLY, False)
+
+    @property
     def is_demoted(self) -> bool:
         """Whether it runs any float32 as float16."""
         return not self.precision.keys().isdisjoint(("all", "half"))
 
     @property
     def title(self) -> str:
-        place = f"for {self.device} {self.chip}, compile-only" if self.is_compile_only else f"on {self.device}"
+        extent = "headers only" if self.is_headers_only else "compile-only"
+        place = f"for {self.device} {self.chip}, {extent}" if self.is_compile_only else f"on {self.device}"
         return f"{self.framework} {self.framework_version} {place}"
 
     @cached_property

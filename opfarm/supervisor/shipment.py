@@ -12,7 +12,7 @@ _PACKAGES = ("opfarm.reference", "opfarm.suite", "opfarm.worker")
 
 
 def modules_for(kind: DeviceKind, op_packages: Mapping[str, Path]) -> dict[str, str]:
-    modules = sources(cache.__name__, f"{kind.package}.in_stack")
+    modules = sources(cache.__name__, f"{kind.package}.in_stack", f"{kind.package}.no_card")
     for package, folder in {**{name: _folder(name) for name in _PACKAGES}, **op_packages}.items():
         modules[package] = ""
         for path in folder.glob("[!.]*.py"):

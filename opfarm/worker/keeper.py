@@ -25,14 +25,15 @@ class Keeper:
         os.write(replies, wire.GREETING)
         self.channel = Channel(requests, replies)
         self.watch = Watch()
-        self.is_host = config["is_host"]
+        self.has_no_driver = config["is_host"] or config["compile_only"]
         self.shipped_ops = [name for name in config["modules"] if name.startswith("opfarm.ops.")]
         hooks = importlib.import_module(config["hooks"]).HOOKS
-        self.adapter = importlib.import_module(f"opfarm.worker.{config['framework']}_adapter").ADAPTER(config, hooks)
+        name = "compiling" if config["compile_only"] else config["framework"]
+        self.adapter = importlib.import_module(f"opfarm.worker.{name}_adapter").ADAPTER(config, hooks)
 
     def run(self) -> None:
         # Forking an imported framework makes a restart take milliseconds. A device's driver does not survive it.
-        if self.is_host:
+        if self.has_no_driver:
             self.adapter.load()
         for name in self.shipped_ops:  # compiled from source, which each executor would do again
             with contextlib.suppress(Exception):  # the cases of that file will report it
@@ -44,7 +45,7 @@ class Keeper:
     def _execute(self) -> None:
         with contextlib.suppress(OSError):
             Path("/proc/self/oom_score_adj").write_text("1000")  # if the host runs short, this goes first
-        if not self.is_host:
+        if not self.has_no_driver:
             self.adapter.load()
         Executor(self.adapter, self.channel, self.watch).serve()
         os._exit(_RETIRED)

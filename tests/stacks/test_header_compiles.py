@@ -7,9 +7,9 @@ import made_up
 import pytest
 
 from opfarm.cases.selection import Selection
+from opfarm.compiling.cases import HEADER_CASES, select_headers
+from opfarm.compiling.toolchain import Toolchain
 from opfarm.errors import SetupError, UsageError
-from opfarm.headers.cases import HEADER_CASES, select_headers
-from opfarm.headers.toolchain import Toolchain
 from opfarm.outcome import Outcome
 from opfarm.stacks.device import device_kinds
 from opfarm.stacks.host import Host

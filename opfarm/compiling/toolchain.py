@@ -5,9 +5,10 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from opfarm.compiling.cases import HeaderCase
 from opfarm.diagnosis import diagnose
+from opfarm.diagnosis.text import clean
 from opfarm.errors import SetupError
-from opfarm.headers.cases import HeaderCase
 from opfarm.outcome import Outcome, Reason
 from opfarm.stacks.device import device_kinds
 from opfarm.stacks.host import HUNG, Host
@@ -17,7 +18,25 @@ from opfarm.verdict.judge import Verdict
 
 PROOF_SECONDS = 300
 
+_ERROR = re.compile(r"^\S.{0,500}?(?::\d+|\(\d+\)): (?:fatal |catastrophic )?error.*|^.*\bld: cannot find .*", re.M)
 _MISSING_HEADER = re.compile(r"fatal error: (?:'(\S+)' file not found|(\S+): No such file)")
+_MISSING_OTHER = re.compile(
+    r"No module named '(\w+)|file (\S+) not found in|([^\s/]+): cannot open shared|(python3[\d.]*-config) not found"
+    r"|cannot find -l(\w+)|No such file or directory: '(?:\S*/)?(\S+\+\+)'"
+)
+_FOLDERS = re.compile(r"^/\S*/(?:\w+_)?jittor/(?=src/|extern/)|^/\S*/jit/")  # of Jittor, its translation, its kernels
+
+
+def first_error(log: str) -> str:
+    """A compiler's or a linker's; empty if there is none."""
+    found = _ERROR.search(clean(log))
+    return _FOLDERS.sub(lambda folder: "jit/" if folder[0].endswith("/jit/") else "jittor/", found[0]) if found else ""
+
+
+def absent_file(error: str) -> str:
+    """The file or package that an error misses; empty if it is about something else."""
+    found = _MISSING_HEADER.search(error) or _MISSING_OTHER.search(error)
+    return found[found.lastindex or 0] if found else ""
 
 
 class Toolchain:
@@ -31,11 +50,14 @@ class Toolchain:
         self.sources = Path(self.interpreter.folders["jittor"], "src")
 
     def stack(self) -> Stack:
-        """Python and NumPy take no part in a compile, so they are no part of this stack."""
+        """Python and NumPy are no part of it: an import that fails because of them says nothing of the toolkit."""
         versions = self.compiler.companions(self.program.path, self.host)
         versions.update({"jittor": self.interpreter.packages["jittor"], self.compiler.name: self.program.version})
         chip = self.target.compile_only
         return Stack("jittor", self.target.device, chip, chip, dict(sorted(versions.items())), {COMPILE_ONLY: True})
+
+    def located(self) -> str:
+        return self.compiler.locate(self.program.path, self.host)
 
     def prove(self) -> None:
         """The toolkit must compile its own headers for this architecture before it can judge any other."""

@@ -1,0 +1,110 @@
+"""Jittor's own import with a device compiler and no card, and whose fault it is when that fails."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from opfarm.compiling.cases import LIBRARIES, ImportCase
+from opfarm.compiling.toolchain import Toolchain, absent_file, first_error
+from opfarm.diagnosis.builtin.compilers import killed_compiler
+from opfarm.errors import SetupError
+from opfarm.outcome import Outcome, Reason
+from opfarm.stacks.device import Card, device_kinds
+from opfarm.stacks.stack import Unavailable
+from opfarm.supervisor.connection import Connection
+from opfarm.supervisor.variables import blame
+from opfarm.supervisor.worker import Seat, Worker
+from opfarm.verdict.judge import Verdict
+from opfarm.worker.compiling_adapter import ABSENT, MISREADS_ARRAYS
+
+DOES_NOT_BUILD = "the import does not build: "  # starts the setup error of a release that this toolkit rejects
+
+_DEVICE_SOURCE = re.compile(r"extern/(?:cuda|rocm)/\S+[:(]\d|\.cu[:(]\d")  # which a build for the CPU never reads
+_PASSING_TROUBLE = re.compile(r"No space left|Disk quota|cannot be written|file too short|was killed|starts only")
+
+
+class CompilingWorker(Worker):
+    def _proof_failure(self, connection: Connection) -> None:
+        """It computes nothing, so it has no known answers to give."""
+
+
+class Import:
+    def __init__(self, toolchain: Toolchain, op_packages: Mapping[str, Path]) -> None:
+        self.op_packages = op_packages
+        architecture, program = toolchain.target.compile_only, toolchain.located()
+        variables = toolchain.compiler.variables(program, architecture, toolchain.host)
+        toolkit = {**toolchain.stack().versions, "program": program, "architecture": architecture}
+        self.seat = Seat(toolchain.target, _named(architecture), toolchain.host, variables, toolkit)
+        self.obstacle: Verdict | None = None  # why it cannot be imported here, whatever the toolkit
+        self.absent: dict[str, str] = {}  # by Jittor's name for a vendor's library, what this machine lacks of it
+
+    def worker(self) -> Worker:
+        return CompilingWorker(self.seat, self.op_packages)
+
+    def attempt(self, worker: Worker) -> None:
+        """Raise SetupError if the release does not build with this toolkit, or if the attempt says nothing."""
+        try:
+            worker.start()
+        except SetupError as error:
+            self.obstacle = self._obstacle(error, worker)
+        else:
+            parts = worker.observed["versions"].items()
+            self.absent = {name.removeprefix(ABSENT): file for name, file in parts if name.startswith(ABSENT)}
+
+    def examine(self, case: ImportCase) -> Verdict:
+        if self.obstacle:
+            return self.no_import if case is LIBRARIES else self.obstacle
+        if case is LIBRARIES and self.absent:
+            return lacking(", ".join(self.absent.values()))
+        return Verdict(Outcome.COMPILED)
+
+    @property
+    def no_import(self) -> Verdict:
+        assert self.obstacle
+        return Verdict(Outcome.NOT_RUN, self.obstacle.detail, reason=self.obstacle.reason or Reason.NO_IMPORT)
+
+    def _obstacle(self, error: SetupError, worker: Worker) -> Verdict:
+        told = f"{error}\n{error.log}"
+        if killed_compiler(told) or _PASSING_TROUBLE.search(told):
+            raise Unavailable(str(error), error.log)
+        if MISREADS_ARRAYS in str(error):
+            return Verdict(Outcome.NOT_RUN, str(error), reason=Reason.LACKING)
+        cause = first_error(error.log) or str(error).partition("\n")[0]
+        if file := absent_file(cause) or absent_file(str(error)):
+            return replace(lacking(file), log=error.log)
+        if error.is_machines:
+            raise error
+        if not _DEVICE_SOURCE.search(cause):
+            if failure := self._failure_on_the_cpu(worker.on_wait):
+                detail = f"it does not import here even for the CPU: {failure}"
+                return Verdict(Outcome.SETUP_ERROR, detail, log=error.log)
+            if (blamed := blame(worker, error)).is_machines:
+                raise blamed
+        raise SetupError(DOES_NOT_BUILD + cause, error.log)
+
+    def _failure_on_the_cpu(self, on_wait: Callable[[str], None] | None) -> str:
+        """An old release may not suit this Python or g++, which says nothing about the toolkit."""
+        cpu = next(kind for kind in device_kinds().values() if kind.is_host)
+        target = replace(self.seat.target, device=cpu.name, compile_only="")
+        toolkit = cpu.probe(self.seat.host).versions
+        control = CompilingWorker(
+            Seat(target, _named(cpu.name), self.seat.host, {}, toolkit), self.op_packages, on_wait
+        )
+        try:
+            control.start()
+        except SetupError as error:
+            if error.is_machines:
+                raise
+            return first_error(error.log) or str(error).partition("\n")[0]
+        finally:
+            control.close()
+        return ""
+
+
+def lacking(files: str) -> Verdict:
+    return Verdict(Outcome.NOT_RUN, f"this machine lacks {files}", reason=Reason.LACKING)
+
+
+def _named(name: str) -> Card:
+    return Card("0", name, name, None, name)

@@ -1,0 +1,74 @@
+"""A case of the suite on a null card: which of its kernels compile, and what cannot be known with no card."""
+
+import re
+from collections.abc import Mapping
+
+from opfarm.cases.case import Case
+from opfarm.compiling.importing import lacking
+from opfarm.compiling.toolchain import absent_file, first_error
+from opfarm.outcome import Outcome, Reason
+from opfarm.stacks.stack import Stack
+from opfarm.supervisor.attempt import arrays_for, read_reply, request_for
+from opfarm.supervisor.connection import Lost
+from opfarm.supervisor.examiner import Examiner
+from opfarm.supervisor.worker import Worker
+from opfarm.verdict.judge import Verdict
+from opfarm.verdict.store import ReferenceStore
+from opfarm.worker.jittor_device_compile import SETS_SHAPE
+from opfarm.worker.jittor_libraries import NEEDS
+from opfarm.worker.null_card import READS_VALUES
+from opfarm.worker.wire import Message
+
+_NEEDS_LIBRARY = re.compile(rf"(?:{NEEDS}|\] constructor) ([a-z]+)")
+# A card would give these too. Any other failure may be the null card's doing.
+_CERTAIN = (Outcome.UNSUPPORTED, Outcome.DTYPE_MISMATCH, Outcome.TIMEOUT, Outcome.NOT_RUN)
+
+
+class KernelExaminer(Examiner):
+    def __init__(
+        self, worker: Worker, stack: Stack, seconds: float, references: ReferenceStore, absent: Mapping[str, str]
+    ) -> None:
+        super().__init__(worker, stack, seconds, references)
+        self.absent = absent
+
+    def _tried(self, case: Case, module: str, memory_bytes: int) -> Verdict:
+        expectation = self.references.expectation(case, {})
+        request = request_for(expectation, module, self.seconds, memory_bytes)
+        try:
+            reply, _ = self.worker.request(request, arrays_for(expectation, request))
+        except Lost as error:
+            return Verdict.interrupted(str(error))
+        self.worker.recover(poisoned=True)  # Jittor remembers a library kernel that failed as if it had compiled
+        if unknown := what_is_unknown(reply, self.absent):
+            return unknown
+        if reply["end"] == "returned":
+            return Verdict(Outcome.COMPILED)
+        return judged(read_reply(expectation, request, reply, [], has_scalars=False).verdict)
+
+
+def what_is_unknown(reply: Message, absent: Mapping[str, str]) -> Verdict | None:
+    """Whatever follows a value that was never computed is no evidence, be it an error or none."""
+    log = f"{reply['log']}\n{reply.get('error', '')}"
+    if reply.get("fallback"):
+        return Verdict(Outcome.NOT_RUN, f"no device kernel: {reply['fallback']}", reason=Reason.ON_CPU)
+    for mark in (SETS_SHAPE, READS_VALUES):
+        if mark in log:
+            return _needs_card(mark.removeprefix("opfarm: "))
+    needed = [absent[library] for library in _NEEDS_LIBRARY.findall(log) if library in absent]
+    return lacking(needed[0]) if needed else None
+
+
+def judged(failure: Verdict) -> Verdict:
+    """What a failure on the null card says about a real one."""
+    if failure.outcome in _CERTAIN:
+        return failure
+    error = first_error(failure.log)
+    if file := absent_file(error or failure.detail):
+        return lacking(file)
+    if failure.outcome is Outcome.COMPILE_ERROR:
+        return Verdict(Outcome.COMPILE_ERROR, error or failure.detail, log=failure.log)
+    return _needs_card(f"it stopped with {failure.outcome}: {failure.detail}", failure.log)
+
+
+def _needs_card(cause: str, log: str = "") -> Verdict:
+    return Verdict(Outcome.NOT_RUN, f"it needs a card: {cause}", log=log, reason=Reason.NEEDS_CARD)

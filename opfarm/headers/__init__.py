@@ -1,1 +1,0 @@
-"""Compile-only stacks: Jittor's device headers, a device compiler, and no card. Jittor is never imported."""

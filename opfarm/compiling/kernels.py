@@ -20,6 +20,7 @@ from opfarm.worker.null_card import READS_VALUES
 from opfarm.worker.wire import Message
 
 _NEEDS_LIBRARY = re.compile(rf"(?:{NEEDS}|\] constructor) ([a-z]+)")
+_WHILE_GENERATING = "Error happend during compilation"  # Jittor's words, before anything of a case is launched
 # A card would give these too. Any other failure may be the null card's doing.
 _CERTAIN = (Outcome.UNSUPPORTED, Outcome.DTYPE_MISMATCH, Outcome.TIMEOUT, Outcome.NOT_RUN)
 
@@ -67,6 +68,8 @@ def judged(failure: Verdict) -> Verdict:
         return lacking(file)
     if failure.outcome is Outcome.COMPILE_ERROR:
         return Verdict(Outcome.COMPILE_ERROR, error or failure.detail, log=failure.log)
+    if failure.outcome is Outcome.ERROR and _WHILE_GENERATING in failure.log:
+        return failure
     return _needs_card(f"it stopped with {failure.outcome}: {failure.detail}", failure.log)
 
 

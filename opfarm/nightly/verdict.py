@@ -10,6 +10,7 @@ from opfarm.compare.policy import Change, change
 from opfarm.compare.report import remark, some
 from opfarm.compare.rule import Evidence, cause_of, grouped, looser_precision
 from opfarm.compare.scope import Scope
+from opfarm.compiling.cases import IMPORT, LIBRARIES
 from opfarm.nightly.baseline import Baseline
 from opfarm.nightly.plan import Plan, Task
 from opfarm.nightly.report import all_runs, reporters, reports_of, runs_of
@@ -91,6 +92,15 @@ class _Night:
                 MISSING,
                 ": ".join(filter(None, [lack, self.store.scrub(self.current[0].problems.get(task.name, ""))])),
             )
+
+        elif not causes and task.stack.compile_only:
+            yield from self._unbuilt(task)
+
+    def _unbuilt(self, task: Task) -> _Found:
+        """What kept the import from being tried in full. The night is then no yes for the whole release."""
+        cells = self.store.layers(runs_of(self.current, task.name))[0]().cells
+        if lacks := [cells[case.id] for case in (IMPORT, LIBRARIES) if case.id in cells and not cells[case.id].works]:
+            yield NOTE, f"not all of it was compiled: {self.store.scrub(lacks[0].detail)}"
 
     def _lack(self, task: Task, required: Scope) -> str | None:
         if not (layers := self.store.layers(runs_of(self.current, task.name))):

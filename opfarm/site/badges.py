@@ -76,7 +76,8 @@ def named_badges(sides: Sequence[Evidence], archive: Archive, declared: Sequence
             own = archive.only(runs) if len(header.entries) > 1 else None
             badge = Badge.of(Evidence(own.column(stack), archive.suite) if own else side, archive.suite)
             is_unavailable = bool(header.setup_error) and not header.is_broken
-            kind = is_unavailable, *(() if header.entries else (stack.chip, *sorted(stack.settings.items())))
+            place = () if header.entries else (stack.chip, *sorted(stack.settings.items()))
+            kind = is_unavailable, stack.is_headers_only, *place
             latest[entry.name].update({(run.header.runner, kind): badge for run in runs})
     worst = {name: min(found.values(), key=lambda b: COLOURS.index(b.colour)) for name, found in latest.items()}
     return {entry.name: worst.get(entry.name, Badge(entry.name, "never run", GREY)) for entry in declared}

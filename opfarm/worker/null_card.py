@@ -16,10 +16,21 @@ _IDLE = (
     "StreamSynchronize StreamWaitEvent EventCreate EventCreateWithFlags EventDestroy EventRecord EventSynchronize"
 )
 _SOURCE = """
+#include <dlfcn.h>
+#include <execinfo.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 enum { OUT_OF_MEMORY = 2, DEVICE_TO_HOST = 2 };
+// Jittor's executor copies to the host for ops of its own, such as an upload. Any other copy is the caller's read.
+static bool is_executing() {
+    void* frames[16];
+    Dl_info frame;
+    for (int count = backtrace(frames, 16); count--;)
+        if (dladdr(frames[count], &frame) && frame.dli_sname && strstr(frame.dli_sname, "Executor8run_sync"))
+            return true;
+    return false;
+}
 extern "C" {
 int opfarm_cards = 0;
 int @GetDeviceCount(int* count) { *count = opfarm_cards; return 0; }
@@ -31,7 +42,7 @@ int @Free(void* block) { free(block); return 0; }
 int @FreeHost(void* block) { return @Free(block); }
 int @HostFree(void* block) { return @Free(block); }
 int @Memcpy(void* to, const void* from, size_t size, int direction) {
-    if (direction == DEVICE_TO_HOST) fputs("\\nREADS_VALUES\\n", stderr);
+    if (direction == DEVICE_TO_HOST && !is_executing()) fputs("\\nREADS_VALUES\\n", stderr);
     memmove(to, from, size);
     return 0;
 }
@@ -52,7 +63,7 @@ class NullCard:
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
             library = f"{scratch}/null-card.so"
             subprocess.run(
-                [compiler, "-shared", "-fPIC", "-xc++", "-", "-o", library], input=source.encode(), check=True
+                [compiler, "-shared", "-fPIC", "-xc++", "-", "-ldl", "-o", library], input=source.encode(), check=True
             )
             self._runtime = ctypes.CDLL(library, os.RTLD_GLOBAL)
         vars(os)["RTLD_DEEPBIND"] = 0  # with it, Jittor's core would prefer the runtime that it was linked with

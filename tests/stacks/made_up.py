@@ -1,4 +1,4 @@
-"""Made-up Jittor releases, which hold one header and refuse to be imported, and a made-up hipcc."""
+"""Made-up Jittor releases, which hold one header and cannot be imported, and a made-up hipcc."""
 
 import json
 import os
@@ -24,16 +24,26 @@ grep -q hang "$header" && exec sleep 30
 ! sed -n 's|^//! ||p' "$header" | grep .
 """
 GOOD = "#pragma once\n"
+STAND_INS = Path(__file__).parents[1] / "engine/stand_ins"
+# Its build prints the variable DEVICE_ERROR, or CPU_ERROR, and fails. With none, it is the stand-in Jittor.
+FAILING_IMPORT = f"""import os
+if error := os.environ.get("DEVICE_ERROR" if os.environ["hipcc_path"] else "CPU_ERROR"):
+    print(error)
+    os._exit(1)
+__path__ = [{str(STAND_INS / "mock_jittor/jittor")!r}]
+exec(open(__path__[0] + "/__init__.py").read())
+"""
 
 
 def rejected(message: str, line: int = 7) -> str:
     return f"//! jittor/src/type/fp16_compute.h:{line}:15: error: {message}\n"
 
 
-def files_of(version: str, header: str | None) -> dict[str, str]:
+def files_of(version: str, header: str | None, init: str = "import tqdm_is_absent\n") -> dict[str, str]:
     info = f"jittor-{version}.dist-info"
     return {
-        "jittor/__init__.py": "raise SystemExit('a compile-only stack must not import Jittor')\n",
+        "jittor/__init__.py": init,
+        "jittor_utils.py": "pool_size = 0\n",
         "jittor/src/common.h": "",
         **({} if header is None else {"jittor/src/type/fp16_compute.h": header}),
         f"{info}/METADATA": f"Metadata-Version: 2.1\nName: jittor\nVersion: {version}\n",
@@ -42,9 +52,9 @@ def files_of(version: str, header: str | None) -> dict[str, str]:
     }
 
 
-def unpacked(folder: Path, version: str, header: str | None) -> str:
+def unpacked(folder: Path, version: str, header: str | None, *init: str) -> str:
     """For PYTHONPATH."""
-    for name, text in files_of(version, header).items():
+    for name, text in files_of(version, header, *init).items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)
     return str(folder)

@@ -25,13 +25,17 @@ def test_concurrent_builds_install_once_and_a_half_built_one_is_made_again(tmp_p
     wheels = made_up.wheel(tmp_path / "wheels", "1.0").parent
     declared, said = Declared("jittor", "1.0", "dcu", wheels=str(wheels), compile_only="gfx900"), []
     with ThreadPoolExecutor() as pool:
-        (python,) = set(pool.map(lambda _: python_of(declared, Host(), said.append), range(3)))
+        (python,) = set(pool.map(lambda _: python_of(declared, Host(), said.append, bare=True), range(3)))
     folder = Path(python).parent.parent
     assert sum(line.startswith("installing") for line in said) == 1
-    assert {path.name for path in folder.glob("lib/*/site-packages/*")} == {"jittor", "jittor-1.0.dist-info"}
+    assert {path.name for path in folder.glob("lib/*/site-packages/*")} == {
+        "jittor",
+        "jittor_utils.py",
+        "jittor-1.0.dist-info",
+    }
 
     (folder / BUILT).rename(folder / "left-over")
-    assert python_of(declared, Host(), said.append) == python
+    assert python_of(declared, Host(), said.append, bare=True) == python
     assert (folder / BUILT).exists() and not (folder / "left-over").exists()
 
 
@@ -43,7 +47,9 @@ def test_a_release_that_is_out_of_reach_is_no_fault_of_the_stack(tmp_path, monke
         monkeypatch.setenv("PIP_CONSTRAINT", str(tmp_path / "limits.txt"))
     wheels = made_up.wheel(tmp_path / "wheels", "2.0").parent
     with pytest.raises(Unavailable, match=message):
-        python_of(Declared("jittor", version, "dcu", wheels=str(wheels), compile_only="gfx900"), Host(), print)
+        python_of(
+            Declared("jittor", version, "dcu", wheels=str(wheels), compile_only="gfx900"), Host(), print, bare=True
+        )
     assert not list(tmp_path.glob("opfarm/environments/*/bin"))
 
 
@@ -63,7 +69,8 @@ def test_each_broken_stack_is_a_setup_error_and_the_others_go_on(tmp_path):
     assert done.returncode == 1, done.stdout + done.stderr
     headers = {(h.stack.framework_version, h.complete): h for h in (run.header for run in made_up.stored(tmp_path))}
     assert headers["1.0", False].setup_error.startswith("could not install")
-    assert headers["2.0", True].counts == {"compiled": 1}
+    assert headers["2.0", True].counts["compiled"] == 1 and len(headers["2.0", True].counts) == 2
+    assert "only headers can be compiled, since this machine lacks numpy" in done.stdout
     assert headers["2.0", False].setup_error.endswith("hipcc is 9.9.1, not 5.0")
     assert headers["3.0", False].setup_error.startswith("there is no cuda device")
 

@@ -6,12 +6,10 @@ import sys
 import made_up
 import pytest
 
-from opfarm.cases.selection import Selection
-from opfarm.compiling.cases import HEADER_CASES, select_headers
+from opfarm.compiling.cases import HEADER_CASES
 from opfarm.compiling.toolchain import Toolchain
-from opfarm.errors import SetupError, UsageError
+from opfarm.errors import SetupError
 from opfarm.outcome import Outcome
-from opfarm.stacks.device import device_kinds
 from opfarm.stacks.host import Host
 from opfarm.stacks.stack import Stack, Target
 
@@ -71,28 +69,6 @@ def test_a_missing_compiler_or_unknown_architecture_is_a_setup_error(toolchain, 
         toolchain(made_up.GOOD, "gfx1").prove()
 
 
-def test_selection():
-    hipcc, nvcc = (device_kinds()[name].compiler for name in ("dcu", "cuda"))
-    assert [c.id for c in select_headers(Selection(workload="gaugan"), hipcc)] == [
-        "fp16_compute/header/float16/compile"
-    ]
-    assert select_headers(Selection(tier="quick"), nvcc) == list(HEADER_CASES)
-    assert select_headers(Selection(ops=["fp16_compute"]), nvcc) == [FP16]
-    for selection in (Selection(workload="chatglm-6b"), Selection(ops=["silu"]), Selection(tier="huge")):
-        with pytest.raises(UsageError):
-            select_headers(selection, hipcc)
-
-
-@pytest.mark.slow
-def test_a_run_needs_no_matrix(tmp_path):
-    jittor = made_up.unpacked(tmp_path / "site", "1.0", made_up.rejected("no"))
-    options = "run", "--device=dcu", "--compile-only=GFX900", "--workload=gaugan"
-    done = made_up.opfarm(tmp_path, *options, PYTHONPATH=jittor, hipcc_path=made_up.hipcc(tmp_path))
-    assert done.returncode == 0, done.stdout + done.stderr
-    (run,) = made_up.stored(tmp_path)
-    assert [(result.case, result.outcome) for result in run.results] == [(FP16.id, Outcome.COMPILE_ERROR)]
-
-
 @pytest.mark.slow
 @needs("hipcc")
 def test_hipcc_rejects_a_braced_zero(toolchain):
@@ -110,7 +86,8 @@ def test_nvcc(toolchain, header, outcome):
 @pytest.mark.slow
 @needs("hipcc")
 def test_the_gaugan_incident_on_the_real_releases(tmp_path):
-    done = made_up.opfarm(tmp_path, "run", "--stack=jittor1.3.6.3-dcu-gfx900", "--stack=jittor1.3.6.4-dcu-gfx900")
+    stacks = "--stack=jittor1.3.6.3-dcu-gfx900", "--stack=jittor1.3.6.4-dcu-gfx900"
+    done = made_up.opfarm(tmp_path, "run", *stacks, "--depth=headers")
     if "pip finds no jittor" in done.stdout:
         pytest.skip("pip has no index here")
     (before,), (after,) = (run.results for run in made_up.stored(tmp_path))

@@ -50,7 +50,7 @@ const WORDS = {
   outcome: ["Outcome", "结果"],
   stack: ["Stack", "软件栈"],
   op: ["Op", "算子"],
-  header: ["Header, compiled only", "头文件（仅编译）"],
+  header: ["Compiled only", "仅编译"],
   cases: ["Cases", "用例"],
   all: ["All", "全部"],
   anyFinding: ["Any finding", "所有问题"],

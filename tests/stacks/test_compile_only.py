@@ -1,0 +1,210 @@
+"""Compile-only stacks on made-up releases: what is selected, and whose fault a failed import or kernel is."""
+
+import ctypes
+import json
+import subprocess
+import sys
+
+import made_up
+import pytest
+
+from opfarm.bisection.compiles import bisect_compiles
+from opfarm.cases.catalogue import Catalogue
+from opfarm.cases.selection import Selection
+from opfarm.compiling.cases import HEADER_CASES, IMPORT, LIBRARIES, select_compiles
+from opfarm.compiling.importing import DOES_NOT_BUILD
+from opfarm.compiling.kernels import judged, what_is_unknown
+from opfarm.errors import UsageError
+from opfarm.outcome import Outcome
+from opfarm.runs.run import Header, Result, Run
+from opfarm.stacks.device import device_kinds
+from opfarm.stacks.stack import Stack
+from opfarm.verdict.judge import Verdict
+from opfarm.worker import jittor_device_compile
+from opfarm.worker.jittor_libraries import NEEDS
+from opfarm.worker.null_card import READS_VALUES
+
+FP16 = HEADER_CASES[0]
+GONE_FIELD = "/a/b/jittor/extern/cuda/inc/helper.h:263:18: error: no member named 'computeMode'"
+NO_ROCPRIM = "/a/b/jittor/extern/rocm/a.h:1:2: fatal error: rocprim.hpp: No such file"
+IN_THE_CORE = "/a/b/jittor/src/tracer.cc:9:1: error: invalid use of incomplete type"
+
+
+def selected(device="dcu", headers_only=False, **selection):
+    return select_compiles(Selection(**selection), Catalogue(), device_kinds()[device].compiler, headers_only)
+
+
+def test_the_default_is_one_case_of_every_op_that_jittor_has():
+    builds, kernels = selected("cuda")
+    assert builds == [IMPORT, LIBRARIES, *HEADER_CASES]
+    bound = {case.op.name for case in Selection().of(Catalogue()) if "jittor" in case.op.bindings}
+    assert sorted(case.op.name for case in kernels) == sorted(bound)
+
+
+@pytest.mark.parametrize(
+    ("selection", "builds"),
+    [
+        ({"tier": "quick"}, [IMPORT, LIBRARIES, FP16]),
+        ({"workload": "gaugan"}, [IMPORT, LIBRARIES, FP16]),
+        ({"workload": "chatglm-6b"}, [IMPORT, LIBRARIES]),
+        ({"ops": ["silu"]}, []),
+    ],
+)
+def test_a_selection_takes_the_cases_that_a_card_would_run(selection, builds):
+    assert selected(**selection) == (builds, Selection(**selection).of(Catalogue()))
+
+
+def test_the_import_and_the_headers_can_be_named():
+    assert selected(ops=["fp16_compute"]) == selected(cases=[FP16.id]) == selected(headers_only=True) == ([FP16], [])
+    builds, kernels = selected(ops=["import", "silu"])
+    assert builds == [IMPORT, LIBRARIES] and {case.op.name for case in kernels} == {"silu"}
+
+
+@pytest.mark.parametrize(
+    ("selection", "message"),
+    [
+        ({"ops": ["fp16_compte"]}, "did you mean fp16_compute"),
+        ({"cases": ["import/core/any/compile"]}, "did you mean import/jittor"),
+        ({"ops": ["import"], "tier": "huge"}, "no tier"),
+    ],
+)
+def test_a_wrong_name_is_refused(selection, message):
+    with pytest.raises(UsageError, match=message):
+        selected(**selection)
+
+
+@pytest.mark.parametrize(
+    ("reply", "reason", "words"),
+    [
+        ({"log": f"{READS_VALUES}\n{GONE_FIELD}"}, "needs-card", "the host reads values"),
+        ({"log": jittor_device_compile.SETS_SHAPE}, "needs-card", "output's shape"),
+        ({"log": READS_VALUES, "fallback": "transpose ran on the CPU"}, "on-cpu", "transpose"),
+        ({"log": "", "error": f"RuntimeError: {NEEDS} cudnn"}, "lacking", "libMIOpen.so"),
+        ({"log": "", "error": "op_register.h:26] constructor cudnn_conv PFN6j not found."}, "lacking", "libMIOpen.so"),
+    ],
+)
+def test_what_a_null_card_cannot_know_is_not_run(reply, reason, words):
+    verdict = what_is_unknown(reply, {"cudnn": "libMIOpen.so"})
+    assert (verdict.outcome, verdict.reason) == (Outcome.NOT_RUN, reason) and words in verdict.detail
+    assert what_is_unknown({"log": GONE_FIELD}, {"cudnn": "libMIOpen.so"}) is None
+
+
+@pytest.mark.parametrize(
+    ("outcome", "log", "expected", "detail"),
+    [
+        (Outcome.COMPILE_ERROR, f"{GONE_FIELD}\n{IN_THE_CORE}", "compile-error", GONE_FIELD.removeprefix("/a/b/")),
+        (Outcome.COMPILE_ERROR, "a.cc:1:2: fatal error: curand.h: No such file", "not-run", "lacks curand.h"),
+        (Outcome.UNSUPPORTED, "", "unsupported", "cause"),
+        (Outcome.ERROR, "Error happend during compilation:", "error", "cause"),
+        (Outcome.CRASH, "", "not-run", "it stopped with crash: cause"),
+        (Outcome.ERROR, "", "not-run", "it stopped with error: cause"),
+    ],
+)
+def test_only_a_failure_that_a_card_would_give_is_a_finding(outcome, log, expected, detail):
+    verdict = judged(Verdict(outcome, "cause", log=log))
+    assert verdict.outcome == expected and verdict.detail.endswith(detail)
+
+
+class TestTheCompileStep:
+    ENTRY = "_ZN6jittor7FusedOp7jit_runEv"
+
+    def build(self, folder, body, name="kernel"):
+        source, library = folder / f"{name}.cc", folder / f"{name}.so"
+        declarations = 'extern "C" void _exit(int); struct Var {void set_shape();}; struct FusedOp {void jit_run();};'
+        source.write_text(f"namespace jittor {{ {declarations} void FusedOp::jit_run() {{ {body} }} }}")
+        command = [sys.executable, jittor_device_compile.__file__, folder, "g++", "g++", source, "-shared", "-fPIC"]
+        return subprocess.run([*command, "-o", library], capture_output=True, text=True), library
+
+    def launch(self, library):
+        code = f"import ctypes; ctypes.CDLL({str(library)!r}).{self.ENTRY}()"
+        return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+
+    def test_a_kernel_is_built_once_and_does_nothing(self, tmp_path):
+        for name in ("first", "second"):
+            done, library = self.build(tmp_path, "_exit(7);", name)
+            assert done.returncode == self.launch(library).returncode == 0
+        assert len(list(tmp_path.glob("*.lock"))) == 1 and hasattr(ctypes.CDLL(str(library)), self.ENTRY)
+
+    def test_a_kernel_that_sets_a_shape_says_so(self, tmp_path):
+        assert jittor_device_compile.SETS_SHAPE in self.launch(self.build(tmp_path, "Var().set_shape();")[1]).stderr
+
+    def test_an_error_is_the_compilers_own_each_time(self, tmp_path):
+        for _ in range(2):
+            done, library = self.build(tmp_path, "undeclared();")
+            assert done.returncode == 1 and "error: " in done.stderr and not library.exists()
+
+
+def bisected(headers, imports, **selection):
+    """A letter for each release: good or faulty."""
+
+    def trial_at(depth):
+        def trial(release, _):
+            depths.add(depth)
+            is_good = (headers if depth == "headers" else imports)[int(release)] == "g"
+            error = None if is_good or depth == "headers" else DOES_NOT_BUILD + GONE_FIELD
+            result = Result((FP16 if depth == "headers" else IMPORT).id, "", Outcome.COMPILED)
+            result = result if is_good else result._replace(outcome=Outcome.COMPILE_ERROR, detail="no")
+            return [Run(Header(Stack("jittor", "dcu"), "", "", setup_error=error), [] if error else [result])]
+
+        return trial
+
+    depths = set()
+    change = bisect_compiles(list(map(str, range(len(headers)))), Selection(**selection), trial_at, lambda step: None)
+    return change.case, change.after.release, change.after.detail, depths
+
+
+def test_bisect_imports_only_if_no_header_differs():
+    assert bisected("ggff", "ffff", workload="gaugan") == (FP16.id, "2", "no", {"headers"})
+    assert bisected("gggg", "gfff") == (IMPORT.id, "1", GONE_FIELD, {"headers", "all"})
+
+
+@pytest.mark.slow
+class TestAFailedImport:
+    def run(self, folder, error, *options, header=made_up.GOOD, version="1.0", **variables):
+        jittor = made_up.unpacked(folder / version, version, header, made_up.FAILING_IMPORT)
+        variables.update(PYTHONPATH=f"{jittor}:{made_up.STAND_INS}", SCRATCH=str(folder), DEVICE_ERROR=error)
+        options = "run", "--device=dcu", "--compile-only=GFX900", *options
+        return made_up.opfarm(folder, *options, hipcc_path=made_up.hipcc(folder), **variables)
+
+    def results(self, folder):
+        (run,) = made_up.stored(folder)
+        return {result.case: result for result in run.results}
+
+    @pytest.mark.parametrize("error", [GONE_FIELD, IN_THE_CORE])
+    def test_the_toolkits_refusal_is_the_whole_stacks(self, tmp_path, error):
+        done = self.run(tmp_path, error, "--op=fp16_compute")
+        (run,) = made_up.stored(tmp_path)
+        assert done.returncode == 1 and run.header.is_broken
+        assert run.header.setup_error == DOES_NOT_BUILD + error.removeprefix("/a/b/")
+
+    def test_no_header_that_compiled_before_or_since_answers_for_it(self, tmp_path):
+        self.run(tmp_path, NO_ROCPRIM, "--op=fp16_compute", version="0.9")
+        self.run(tmp_path, NO_ROCPRIM, "--op=fp16_compute")
+        self.run(tmp_path, GONE_FIELD)
+        assert self.run(tmp_path, GONE_FIELD, "--depth=headers").returncode == 0
+        lines = map(json.loads, made_up.opfarm(tmp_path, "show", "--json").stdout.splitlines())
+        shown = [(x["outcome"], "headers_only" in x["settings"]) for x in lines if x["framework_version"] == "1.0"]
+        assert sorted(shown) == [("compiled", True), ("outdated", False), ("setup-error", False)]
+        check = made_up.opfarm(tmp_path, "check", "jittor==0.9", "jittor==1.0")
+        assert check.returncode == 1 and "computeMode" in check.stdout
+
+    def test_a_release_that_does_not_suit_this_python_still_has_its_headers_judged(self, tmp_path):
+        done = self.run(
+            tmp_path, IN_THE_CORE, "--workload=gaugan", header=made_up.rejected("no"), CPU_ERROR=IN_THE_CORE
+        )
+        assert done.returncode == 0
+        results = self.results(tmp_path)
+        assert results.pop(FP16.id).outcome is Outcome.COMPILE_ERROR
+        assert results[IMPORT.id].outcome is Outcome.SETUP_ERROR and "for the CPU" in results.pop(IMPORT.id).detail
+        assert {(result.outcome, result.reason) for result in results.values()} == {(Outcome.NOT_RUN, "no-import")}
+
+    def test_a_file_that_the_machine_lacks_is_not_the_releases_fault(self, tmp_path):
+        assert self.run(tmp_path, NO_ROCPRIM).returncode == 0
+        results = self.results(tmp_path)
+        assert results.pop(FP16.id).outcome is Outcome.COMPILED
+        assert {(r.outcome, r.detail) for r in results.values()} == {("not-run", "this machine lacks rocprim.hpp")}
+
+    def test_a_killed_compiler_says_nothing(self, tmp_path):
+        done = self.run(tmp_path, "g++: fatal error: Killed signal terminated program cc1plus")
+        (run,) = made_up.stored(tmp_path)
+        assert done.returncode == 1 and run.header.setup_error and not run.header.is_broken

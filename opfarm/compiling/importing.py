@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from opfarm.compiling.cases import LIBRARIES, ImportCase
+from opfarm.compiling.cases import IMPORT, LIBRARIES, ImportCase
 from opfarm.compiling.toolchain import Toolchain, absent_file, first_error
 from opfarm.diagnosis.builtin.compilers import killed_compiler
 from opfarm.errors import SetupError
@@ -54,7 +54,7 @@ class Import:
 
     def examine(self, case: ImportCase) -> Verdict:
         if self.obstacle:
-            return self.no_import if case is LIBRARIES else self.obstacle
+            return self.obstacle if case is IMPORT else self.no_import
         if case is LIBRARIES and self.absent:
             return lacking(", ".join(self.absent.values()))
         return Verdict(Outcome.COMPILED)
@@ -62,7 +62,7 @@ class Import:
     @property
     def no_import(self) -> Verdict:
         assert self.obstacle
-        return Verdict(Outcome.NOT_RUN, self.obstacle.detail, reason=self.obstacle.reason or Reason.NO_IMPORT)
+        return replace(self.obstacle, log="")  # the import's own case has it
 
     def _obstacle(self, error: SetupError, worker: Worker) -> Verdict:
         told = f"{error}\n{error.log}"
@@ -78,7 +78,7 @@ class Import:
         if not _DEVICE_SOURCE.search(cause):
             if failure := self._failure_on_the_cpu(worker.on_wait):
                 detail = f"it does not import here even for the CPU: {failure}"
-                return Verdict(Outcome.SETUP_ERROR, detail, log=error.log)
+                return Verdict(Outcome.NOT_RUN, detail, log=error.log, reason=Reason.NO_IMPORT)
             if (blamed := blame(worker, error)).is_machines:
                 raise blamed
         raise SetupError(DOES_NOT_BUILD + cause, error.log)

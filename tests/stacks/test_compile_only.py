@@ -195,7 +195,7 @@ class TestAFailedImport:
         assert done.returncode == 0
         results = self.results(tmp_path)
         assert results.pop(FP16.id).outcome is Outcome.COMPILE_ERROR
-        assert results[IMPORT.id].outcome is Outcome.SETUP_ERROR and "for the CPU" in results.pop(IMPORT.id).detail
+        assert "even for the CPU: jittor/src/tracer.cc" in results[IMPORT.id].detail
         assert {(result.outcome, result.reason) for result in results.values()} == {(Outcome.NOT_RUN, "no-import")}
 
     def test_a_file_that_the_machine_lacks_is_not_the_releases_fault(self, tmp_path):

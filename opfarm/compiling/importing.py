@@ -8,6 +8,7 @@ from pathlib import Path
 from opfarm.compiling.cases import IMPORT, LIBRARIES, ImportCase
 from opfarm.compiling.toolchain import Toolchain, absent_file, first_error
 from opfarm.diagnosis.builtin.compilers import killed_compiler
+from opfarm.diagnosis.text import clean
 from opfarm.errors import SetupError
 from opfarm.outcome import Outcome, Reason
 from opfarm.stacks.device import Card, device_kinds
@@ -21,7 +22,9 @@ from opfarm.worker.compiling_adapter import ABSENT, MISREADS_ARRAYS
 DOES_NOT_BUILD = "the import does not build: "  # starts the setup error of a release that this toolkit rejects
 
 _DEVICE_SOURCE = re.compile(r"extern/(?:cuda|rocm)/\S+[:(]\d|\.cu[:(]\d")  # which a build for the CPU never reads
-_PASSING_TROUBLE = re.compile(r"No space left|Disk quota|cannot be written|file too short|was killed|starts only")
+_BACK_END_FAILED = re.compile(r"load \w+ failed, exception: (?!.*Run cmd failed)(.+)")
+_REFUSAL = re.compile(r": (?:fatal |catastrophic )?error|undefined (?:symbol|reference)")
+_PASSING_TROUBLE = re.compile(r"No space left|Disk quota|cannot be written|file too short|was killed")
 
 
 class CompilingWorker(Worker):
@@ -70,18 +73,18 @@ class Import:
             raise Unavailable(str(error), error.log)
         if MISREADS_ARRAYS in str(error):
             return Verdict(Outcome.NOT_RUN, str(error), reason=Reason.LACKING)
-        cause = first_error(error.log) or str(error).partition("\n")[0]
+        cause = _cause_of(error)
         if file := absent_file(cause) or absent_file(str(error)):
             return replace(lacking(file), log=error.log)
-        if error.is_machines:
-            raise error
         if not _DEVICE_SOURCE.search(cause):
+            if (blamed := blame(worker, error)).is_machines:
+                raise blamed
             if failure := self._failure_on_the_cpu(worker.on_wait):
                 detail = f"it does not import here even for the CPU: {failure}"
                 return Verdict(Outcome.NOT_RUN, detail, log=error.log, reason=Reason.NO_IMPORT)
-            if (blamed := blame(worker, error)).is_machines:
-                raise blamed
-        raise SetupError(DOES_NOT_BUILD + cause, error.log)
+        if _REFUSAL.search(cause):
+            raise SetupError(DOES_NOT_BUILD + cause, error.log)
+        raise Unavailable(f"the import failed, though no compiler or linker refused it: {cause}", error.log)
 
     def _failure_on_the_cpu(self, on_wait: Callable[[str], None] | None) -> str:
         """An old release may not suit this Python or g++, which says nothing about the toolkit."""
@@ -96,10 +99,16 @@ class Import:
         except SetupError as error:
             if error.is_machines:
                 raise
-            return first_error(error.log) or str(error).partition("\n")[0]
+            return _cause_of(error)
         finally:
             control.close()
         return ""
+
+
+def _cause_of(error: SetupError) -> str:
+    """Jittor only warns of a back end that did not load. What fails after that is a consequence."""
+    warning = _BACK_END_FAILED.search(clean(error.log))
+    return warning[1] if warning else first_error(error.log) or str(error).partition("\n")[0]
 
 
 def lacking(files: str) -> Verdict:

@@ -61,11 +61,11 @@ def what_is_unknown(reply: Message, absent: Mapping[str, str]) -> Verdict | None
 
 def judged(failure: Verdict) -> Verdict:
     """What a failure on the null card says about a real one."""
-    if failure.outcome in _CERTAIN:
-        return failure
     error = first_error(failure.log)
     if file := absent_file(error or failure.detail):
         return lacking(file)
+    if failure.outcome in _CERTAIN:
+        return failure
     if failure.outcome is Outcome.COMPILE_ERROR:
         return Verdict(Outcome.COMPILE_ERROR, error or failure.detail, log=failure.log)
     if failure.outcome is Outcome.ERROR and _WHILE_GENERATING in failure.log:

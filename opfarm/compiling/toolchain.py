@@ -15,6 +15,7 @@ from opfarm.stacks.host import HUNG, Host
 from opfarm.stacks.python import inspect_python
 from opfarm.stacks.stack import COMPILE_ONLY, Stack, Target, Unavailable
 from opfarm.verdict.judge import Verdict
+from opfarm.worker.jittor_adapter import USER_FLAGS
 
 PROOF_SECONDS = 300
 
@@ -53,6 +54,7 @@ class Toolchain:
         """Python and NumPy are no part of it: an import that fails because of them says nothing of the toolkit."""
         versions = self.compiler.companions(self.program.path, self.host)
         versions.update({"jittor": self.interpreter.packages["jittor"], self.compiler.name: self.program.version})
+        versions.update({name: self.host.environ[name] for name in USER_FLAGS if self.host.environ.get(name)})
         chip = self.target.compile_only
         return Stack("jittor", self.target.device, chip, chip, dict(sorted(versions.items())), {COMPILE_ONLY: True})
 

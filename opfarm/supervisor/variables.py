@@ -22,7 +22,7 @@ def blame(worker: Worker, error: SetupError) -> SetupError:
     while names := _mentioned(environ, log):  # one wrong variable can hide the next
         removed += names
         environ = {name: value for name, value in environ.items() if name not in names}
-        control = Worker(
+        control = type(worker)(
             replace(worker.seat, host=replace(worker.host, environ=environ)), worker.op_packages, worker.on_wait
         )
         try:

@@ -58,6 +58,13 @@ class CompilingAdapter(JittorAdapter):
     def prepare(self, input_bytes: int) -> None:
         assert self.meter
         self.meter.start()
+        self.card.watch_reads(True)
+
+    def tensor(self, array: Any, dtype: str) -> Any:
+        self.card.watch_reads(False)  # an upload may go through a copy on the host
+        var = super().tensor(array, dtype)
+        self.card.watch_reads(True)
+        return var
 
     def array(self, tensor: Any) -> tuple[Any, str]:
         """Nothing was computed."""

@@ -27,6 +27,7 @@ from opfarm.worker.pools import exit_if_a_pool_breaks
 DOWNLOAD_FLAGS = ("use_mkl", "use_cutt", "use_cutlass")
 _BUILD_FLAGS = ("cc_flags", "kernel_flags", "nvcc_flags", "debug", "enable_lto")
 RUN_FLAGS = ("lazy_execution", "no_fuse", "enable_tuner", "amp_reg", "auto_mixed_precision_level", "th_mode")
+USER_FLAGS = (*_BUILD_FLAGS, *RUN_FLAGS)  # part of a stack, where they are set
 # Put back after each case, in this order: setting the level overwrites `amp_reg`, in which ACL keeps bits of its own.
 _KEPT_FLAGS = ("use_cuda", "auto_mixed_precision_level", "amp_reg")
 _DROPPED = ("JITTOR_HOME", "disable_lock", "log_silent", "log_file", "no_grad", "use_cuda", "OMPI_COMM_WORLD_SIZE")

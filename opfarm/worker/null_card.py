@@ -32,7 +32,7 @@ static bool is_executing() {
     return false;
 }
 extern "C" {
-int opfarm_cards = 0;
+int opfarm_cards = 0, opfarm_watching = 0;
 int @GetDeviceCount(int* count) { *count = opfarm_cards; return 0; }
 int @GetDevice(int* device) { *device = 0; return 0; }
 int @Malloc(void** block, size_t size) { return (*block = calloc(size + 1, 1)) ? 0 : OUT_OF_MEMORY; }
@@ -42,7 +42,8 @@ int @Free(void* block) { free(block); return 0; }
 int @FreeHost(void* block) { return @Free(block); }
 int @HostFree(void* block) { return @Free(block); }
 int @Memcpy(void* to, const void* from, size_t size, int direction) {
-    if (direction == DEVICE_TO_HOST && !is_executing()) fputs("\\nREADS_VALUES\\n", stderr);
+    if (direction == DEVICE_TO_HOST && opfarm_watching && !is_executing())
+        fputs("\\nREADS_VALUES\\n", stderr);
     memmove(to, from, size);
     return 0;
 }
@@ -70,3 +71,7 @@ class NullCard:
 
     def plug_in(self) -> None:
         ctypes.c_int.in_dll(self._runtime, "opfarm_cards").value = 1
+
+    def watch_reads(self, on: bool) -> None:
+        """While it is on, a read of the card's memory prints READS_VALUES."""
+        ctypes.c_int.in_dll(self._runtime, "opfarm_watching").value = on

@@ -204,7 +204,14 @@ class TestAFailedImport:
         assert results.pop(FP16.id).outcome is Outcome.COMPILED
         assert {(r.outcome, r.detail) for r in results.values()} == {("not-run", "this machine lacks rocprim.hpp")}
 
-    def test_a_killed_compiler_says_nothing(self, tmp_path):
-        done = self.run(tmp_path, "g++: fatal error: Killed signal terminated program cc1plus")
+    @pytest.mark.parametrize(
+        "error",
+        [
+            "g++: fatal error: Killed signal terminated program cc1plus",
+            f"load ROCm failed, exception: [Errno 13] Permission denied: 'rocm_cache.o'\n{IN_THE_CORE}",
+        ],
+    )
+    def test_the_machines_trouble_says_nothing_of_the_release(self, tmp_path, error):
+        done = self.run(tmp_path, error)
         (run,) = made_up.stored(tmp_path)
         assert done.returncode == 1 and run.header.setup_error and not run.header.is_broken

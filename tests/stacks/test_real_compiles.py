@@ -1,5 +1,8 @@
 """The real Jittor with real device compilers, in the usual cache: in another, its core would be built again."""
 
+from ctypes.util import find_library
+from pathlib import Path
+
 import made_up
 import pytest
 
@@ -10,7 +13,7 @@ from opfarm.stacks.host import Host
 pytestmark = pytest.mark.slow
 
 HIPCC, NVCC = (device_kinds()[name].compiler for name in ("dcu", "cuda"))
-BRACED_ZERO = "error: no viable overloaded '='"
+OWN_OPS = Path(__file__).with_name("null_card_ops")
 
 
 def run(folder, stack, *options):
@@ -29,15 +32,21 @@ def test_nvcc_13_does_not_build_the_import(tmp_path):
     assert "helper_cuda.h" in stored.header.setup_error and "computeMode" in stored.header.setup_error
 
 
-def test_hipcc_builds_the_import_and_meets_the_gaugan_incident_in_a_kernel(tmp_path):
+def test_hipcc_builds_the_import_and_the_kernels_that_a_card_would_run(tmp_path):
     if not HIPCC.find(HIPCC.on(Host())):
         pytest.skip("there is no hipcc")
     expected = {
         "import/jittor/any/compile": ("compiled", ""),
-        "fp16_compute/header/float16/compile": ("compile-error", BRACED_ZERO),
-        "silu/odd-tail/float32/forward": ("compiled", ""),
-        "silu/odd-tail/float16/forward": ("compile-error", BRACED_ZERO),
+        "with_scalar/square/float32/backward": ("compiled", ""),
+        "wrong_kernel/square/float32/forward": ("compile-error", ""),
+        "lone_transpose/square/float32/forward": ("not-run", "on-cpu"),
+        "cpu_code/square/float32/forward": ("not-run", "on-cpu"),
+        "reads_a_value/square/float32/forward": ("not-run", "needs-card"),
+        "nonzero/sparse/bool/forward": ("not-run", "needs-card"),
+        "matmul/odd-tail/float32/forward": ("compiled", "") if find_library("rocblas") else ("not-run", "lacking"),
     }
-    status, stored = run(tmp_path, "jittor1.3.6.3-dcu-gfx900", *(f"--case={case}" for case in expected))
+    cases = (f"--case={case}" for case in expected)
+    status, stored = run(tmp_path, "jittor1.3.11.0-dcu-gfx900", f"--ops={OWN_OPS}", *cases)
     assert status == 0
-    assert {r.case: (r.outcome, r.detail[-len(BRACED_ZERO) :]) for r in stored.results} == expected
+    assert {result.case: (result.outcome, result.reason) for result in stored.results} == expected
+    assert any("undeclared identifier 'no_such_name'" in result.detail for result in stored.results)

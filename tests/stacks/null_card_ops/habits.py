@@ -26,6 +26,12 @@ def reads_a_value(x):
     return x
 
 
+@op(SQUARE, ["float32"], FORWARD)
+def wrong_kernel(x):
+    return x
+
+
+wrong_kernel.bind(jittor=lambda jt, x: jt.code(x.shape, x.dtype, [x], cuda_src="no_such_name();"))
 with_scalar.bind(jittor=lambda jt, x: x * 3)
 lone_transpose.bind(jittor=lambda jt, x: x.transpose())
 cpu_code.bind(jittor=lambda jt, x: jt.code(x.shape, x.dtype, [x], cpu_src=COPY_ON_THE_CPU))

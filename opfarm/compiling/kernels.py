@@ -13,6 +13,7 @@ from opfarm.supervisor.connection import Lost
 from opfarm.supervisor.examiner import Examiner
 from opfarm.supervisor.worker import Worker
 from opfarm.verdict.judge import Verdict
+from opfarm.verdict.limits import Judge
 from opfarm.verdict.store import ReferenceStore
 from opfarm.worker.jittor_device_compile import SETS_SHAPE
 from opfarm.worker.jittor_libraries import NEEDS
@@ -44,7 +45,7 @@ class KernelExaminer(Examiner):
             return unknown
         if reply["end"] == "returned":
             return Verdict(Outcome.COMPILED)
-        return judged(read_reply(expectation, request, reply, [], has_scalars=False).verdict)
+        return judged(read_reply(expectation, request, reply, [], Judge({}, {}, has_scalars=False)).verdict)
 
 
 def what_is_unknown(reply: Message, absent: Mapping[str, str]) -> Verdict | None:

@@ -3,7 +3,7 @@
 import re
 import tempfile
 from collections.abc import Sequence
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from opfarm.compiling.cases import HeaderCase
 from opfarm.diagnosis import diagnose
@@ -25,19 +25,22 @@ _MISSING_OTHER = re.compile(
     r"No module named '(\w+)|file (\S+) not found in|([^\s/]+): cannot open shared|(python3[\d.]*-config) not found"
     r"|cannot find -l(\w+)|No such file or directory: '(?:\S*/)?(\S+\+\+)'"
 )
-_FOLDERS = re.compile(r"^/\S*/(?:\w+_)?jittor/(?=src/|extern/)|^/\S*/jit/")  # of Jittor, its translation, its kernels
+_JITTOR_FOLDER = re.compile(r"^/\S*/(?:\w+_)?jittor/(?=src/|extern/)")  # of Jittor, or of its translation
 
 
 def first_error(log: str) -> str:
     """A compiler's or a linker's; empty if there is none."""
     found = _ERROR.search(clean(log))
-    return _FOLDERS.sub(lambda folder: "jit/" if folder[0].endswith("/jit/") else "jittor/", found[0]) if found else ""
+    return _JITTOR_FOLDER.sub("jittor/", found[0]) if found else ""
 
 
 def absent_file(error: str) -> str:
     """The file or package that an error misses; empty if it is about something else."""
     found = _MISSING_HEADER.search(error) or _MISSING_OTHER.search(error)
-    return found[found.lastindex or 0] if found else ""
+    if not found:
+        return ""
+    folder, _, name = found[found.lastindex or 0].rpartition("/")
+    return f"{name} of {PurePosixPath(folder).name}" if folder else name  # a run keeps no path
 
 
 class Toolchain:

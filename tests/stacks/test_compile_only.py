@@ -93,7 +93,7 @@ def test_what_a_null_card_cannot_know_is_not_run(reply, reason, words):
     ("outcome", "log", "expected", "detail"),
     [
         (Outcome.COMPILE_ERROR, f"{GONE_FIELD}\n{IN_THE_CORE}", "compile-error", GONE_FIELD.removeprefix("/a/b/")),
-        (Outcome.COMPILE_ERROR, "a.cc:1:2: fatal error: curand.h: No such file", "not-run", "lacks curand.h"),
+        (Outcome.COMPILE_ERROR, "a.cc:1:2: fatal error: cub/a.h: No such file", "not-run", "lacks a.h of cub"),
         (Outcome.UNSUPPORTED, "", "unsupported", "cause"),
         (Outcome.ERROR, "Error happend during compilation:", "error", "cause"),
         (Outcome.CRASH, "", "not-run", "it stopped with crash: cause"),

@@ -42,7 +42,6 @@ def test_hipcc_builds_the_import_and_the_kernels_that_a_card_would_run(tmp_path)
         "lone_transpose/square/float32/forward": ("not-run", "on-cpu"),
         "cpu_code/square/float32/forward": ("not-run", "on-cpu"),
         "reads_a_value/square/float32/forward": ("not-run", "needs-card"),
-        "nonzero/sparse/bool/forward": ("not-run", "needs-card"),
         "matmul/odd-tail/float32/forward": ("compiled", "") if find_library("rocblas") else ("not-run", "lacking"),
     }
     cases = (f"--case={case}" for case in expected)

@@ -50,7 +50,10 @@ def test_every_cell_still_counts(folder):
     assert matrix.columns and not matrix.damaged
     for column in matrix.columns:
         outdated = Evidence(column, shipped_suite()).outdated
-        assert outdated == (WRONG_UPLOADS & column.cells.keys() if column.stack.chip.startswith("NVIDIA") else set())
+        if column.stack.is_compile_only and column.newest.is_broken:  # its headers compiled, but its import does not
+            assert outdated == column.cells.keys()
+        else:
+            assert outdated == (WRONG_UPLOADS & column.cells.keys() if "NVIDIA" in column.stack.chip else set())
 
 
 @pytest.mark.parametrize(

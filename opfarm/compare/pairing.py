@@ -52,7 +52,8 @@ def like_pairs(olds: Sequence[Header], news: Sequence[Header], across: bool, wit
     pairs = [pair for pair in pairs if across or _same_hardware(*pair)]
     pairs = [pair for pair in pairs if pair.old.stack.framework == pair.new.stack.framework] or pairs
     pairs = [pair for pair in pairs if not any(header.stack.is_compile_only for header in pair)] or pairs
-    pairs = [pair for pair in pairs if not any(header.stack.is_headers_only for header in pair)] or pairs
+    pairs = [pair for pair in pairs if not pair.new.stack.is_headers_only] or pairs
+    pairs = [pair for pair in pairs if not pair.old.stack.is_headers_only] or pairs
     pairs = [pair for pair in pairs if not all(header.setup_error for header in pair)] or pairs
     apart = [(pair, differences(*pair).keys()) for pair in pairs]
     return [

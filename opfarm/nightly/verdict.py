@@ -92,7 +92,6 @@ class _Night:
                 MISSING,
                 ": ".join(filter(None, [lack, self.store.scrub(self.current[0].problems.get(task.name, ""))])),
             )
-
         elif not causes and task.stack.compile_only:
             yield from self._unbuilt(task)
 

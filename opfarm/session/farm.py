@@ -42,7 +42,8 @@ class Farm:
         config.option.numprocesses = 0  # the plan has read xdist's -n, and crews do its work
         self.preflight = Preflight(self.plan, self._say)
         self._cases: dict[tuple[str, Op], list[Case]] = defaultdict(list)  # by compiling device kind, or else by ""
-        for device, cases in {"": self.plan.cases, **{k: c.kernels for k, c in self.plan.compiles.items()}}.items():
+        compiled = [(device, compiles.kernels) for device, compiles in self.plan.compiles.items()]
+        for device, cases in ("", self.plan.cases), *compiled:
             for case in cases:
                 self._cases[device, case.op].append(case)
         if config.args_source is not pytest.Config.ArgsSource.ARGS:

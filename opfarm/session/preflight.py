@@ -99,28 +99,33 @@ class Preflight:
         toolchain, build = Toolchain(target, subject.host), subject.build
         stack = subject.at_depth(build.name(toolchain.stack()))
         subject.verify(stack)  # before a build of minutes
+        bench = Bench(target, stack, build.digest)
         try:
             toolchain.prove()
-            bare: list[Station] = [CompilerStation(toolchain, self.seconds)]
-            stations = bare if subject.headers_only else self._null_cards(toolchain, stack, wanted)
+            if subject.headers_only:
+                bench.stations = [CompilerStation(toolchain, self.seconds)]
+            else:
+                self._import(bench, toolchain, wanted)
         except SetupError as error:
             self.breakdowns.append(Breakdown(target, stack, error, build.digest))
             return None
-        return Bench(target, stack, build.digest, stations)
+        return bench
 
-    def _null_cards(self, toolchain: Toolchain, stack: Stack, wanted: int) -> list[Station]:
+    def _import(self, bench: Bench, toolchain: Toolchain, wanted: int) -> None:
         """The first worker builds Jittor. The others start when they are given a case."""
-        name, imported = toolchain.target.name, Import(toolchain, self.plan.catalogue.packages)
+        imported = Import(toolchain, self.plan.catalogue.packages)
         workers = [imported.worker() for _ in range(wanted)]
         self.workers += workers
-        workers[0].on_wait = _Progress(name, self.say)
+        workers[0].on_wait = _Progress(bench.name, self.say)
         imported.attempt(workers[0])
         if imported.obstacle:
-            self.say(f"{name}: only headers can be compiled, since {imported.obstacle.detail}")
+            bench.stack = bench.stack.as_headers_only()
+            self.say(f"{bench.name}: only headers can be compiled, since {imported.obstacle.detail}")
         elif imported.absent:
-            self.say(f"{name}: some kernels cannot be compiled, since {imported.examine(LIBRARIES).detail}")
-        examiners = (KernelExaminer(each, stack, self.seconds, self.references, imported.absent) for each in workers)
-        return [NullCardStation(examiner, toolchain, imported) for examiner in examiners]
+            self.say(f"{bench.name}: some kernels cannot be compiled, since {imported.examine(LIBRARIES).detail}")
+        for worker in workers:
+            examiner = KernelExaminer(worker, bench.stack, self.seconds, self.references, imported.absent)
+            bench.stations.append(NullCardStation(examiner, toolchain, imported))
 
     def _running(self, subject: Subject, wanted: int) -> Bench | None:
         kind, cards, bench = subject.kind, subject.cards, None

@@ -44,7 +44,7 @@ class WorkerStation:
 
 
 class CompilerStation:
-    """For a stack that was not imported."""
+    """For headers alone."""
 
     card = ""
 

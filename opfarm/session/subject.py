@@ -13,7 +13,7 @@ from opfarm.stacks.device import Card, Probe, device_kinds
 from opfarm.stacks.environment import python_of
 from opfarm.stacks.host import Host
 from opfarm.stacks.python import Interpreter, NoPython, inspect_python
-from opfarm.stacks.stack import HEADERS_ONLY, Stack, Target, Unavailable
+from opfarm.stacks.stack import Stack, Target, Unavailable
 
 
 class Subject:
@@ -106,5 +106,4 @@ class Subject:
         return self.at_depth(self.target.as_asked({framework: self.interpreter.packages[framework]}))
 
     def at_depth(self, stack: Stack) -> Stack:
-        """Headers alone are filed apart, so that they never answer for the whole."""
-        return replace(stack, settings={**stack.settings, HEADERS_ONLY: True}) if self.headers_only else stack
+        return stack.as_headers_only() if self.headers_only else stack

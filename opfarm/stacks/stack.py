@@ -88,6 +88,10 @@ class Stack:
     def is_headers_only(self) -> bool:
         return self.settings.get(HEADERS_ONLY, False)
 
+    def as_headers_only(self) -> "Stack":
+        """Headers alone are filed apart, so that they never answer for the whole release."""
+        return replace(self, settings={**self.settings, HEADERS_ONLY: True})
+
     @property
     def is_demoted(self) -> bool:
         """Whether it runs any float32 as float16."""

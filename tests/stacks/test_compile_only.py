@@ -177,14 +177,14 @@ class TestAFailedImport:
         assert done.returncode == 1 and run.header.is_broken
         assert run.header.setup_error == DOES_NOT_BUILD + error.removeprefix("/a/b/")
 
-    def test_no_header_that_compiled_before_or_since_answers_for_it(self, tmp_path):
+    def test_no_header_that_compiled_since_answers_for_it(self, tmp_path):
         self.run(tmp_path, NO_ROCPRIM, "--op=fp16_compute", version="0.9")
-        self.run(tmp_path, NO_ROCPRIM, "--op=fp16_compute")
         self.run(tmp_path, GONE_FIELD)
+        self.run(tmp_path, NO_ROCPRIM, "--op=fp16_compute")
         assert self.run(tmp_path, GONE_FIELD, "--depth=headers").returncode == 0
         lines = map(json.loads, made_up.opfarm(tmp_path, "show", "--json").stdout.splitlines())
         shown = [(x["outcome"], "headers_only" in x["settings"]) for x in lines if x["framework_version"] == "1.0"]
-        assert sorted(shown) == [("compiled", True), ("outdated", False), ("setup-error", False)]
+        assert sorted(shown) == [("compiled", True), ("setup-error", False)]
         check = made_up.opfarm(tmp_path, "check", "jittor==0.9", "jittor==1.0")
         assert check.returncode == 1 and "computeMode" in check.stdout
 

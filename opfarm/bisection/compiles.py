@@ -22,12 +22,19 @@ def bisect_compiles(
         except Inconclusive:
             if IMPORT not in builds:
                 raise
+    causes: list[str] = []
 
     def trial(release: str, cases: Sequence[str]) -> list[Run]:
         runs = trial_at("all")(release, cases)
-        return [_with_import(run) if IMPORT in builds else run for run in runs]
+        causes.extend(f"  {release}: {run.header.setup_error}" for run in runs if run.header.is_broken)
+        return list(map(_with_import, runs))
 
-    return bisect(releases, trial, report)
+    if IMPORT not in builds:
+        return bisect(releases, trial_at("all"), report)
+    try:
+        return bisect(releases, trial, report)
+    except Inconclusive as error:  # two ends that fail alike must not read as two that work
+        raise Inconclusive("\n".join([str(error), *causes])) from error
 
 
 def _with_import(run: Run) -> Run:

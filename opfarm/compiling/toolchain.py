@@ -3,7 +3,7 @@
 import re
 import tempfile
 from collections.abc import Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from opfarm.compiling.cases import HeaderCase
 from opfarm.diagnosis import diagnose
@@ -39,8 +39,8 @@ def absent_file(error: str) -> str:
     found = _MISSING_HEADER.search(error) or _MISSING_OTHER.search(error)
     if not found:
         return ""
-    folder, _, name = found[found.lastindex or 0].rpartition("/")
-    return f"{name} of {PurePosixPath(folder).name}" if folder else name  # a run keeps no path
+    *folders, name = filter(None, found[found.lastindex or 0].split("/"))
+    return f"{name} of {folders[0]}" if folders else name  # a run keeps no path
 
 
 class Toolchain:

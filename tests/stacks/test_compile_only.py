@@ -9,6 +9,7 @@ import made_up
 import pytest
 
 from opfarm.bisection.compiles import bisect_compiles
+from opfarm.bisection.history import Inconclusive
 from opfarm.cases.catalogue import Catalogue
 from opfarm.cases.selection import Selection
 from opfarm.compiling.cases import HEADER_CASES, IMPORT, LIBRARIES, select_compiles
@@ -93,7 +94,7 @@ def test_what_a_null_card_cannot_know_is_not_run(reply, reason, words):
     ("outcome", "log", "expected", "detail"),
     [
         (Outcome.COMPILE_ERROR, f"{GONE_FIELD}\n{IN_THE_CORE}", "compile-error", GONE_FIELD.removeprefix("/a/b/")),
-        (Outcome.COMPILE_ERROR, "a.cc:1:2: fatal error: cub/a.h: No such file", "not-run", "lacks a.h of cub"),
+        (Outcome.COMPILE_ERROR, "a.cc:1:2: fatal error: cub/block/a.h: No such file", "not-run", "lacks a.h of cub"),
         (Outcome.UNSUPPORTED, "", "unsupported", "cause"),
         (Outcome.ERROR, "Error happend during compilation:", "error", "cause"),
         (Outcome.CRASH, "", "not-run", "it stopped with crash: cause"),
@@ -156,6 +157,8 @@ def bisected(headers, imports, **selection):
 def test_bisect_imports_only_if_no_header_differs():
     assert bisected("ggff", "ffff", workload="gaugan") == (FP16.id, "2", "no", {"headers"})
     assert bisected("gggg", "gfff") == (IMPORT.id, "1", GONE_FIELD, {"headers", "all"})
+    with pytest.raises(Inconclusive, match=r"3: the import does not build: .*computeMode"):
+        bisected("gggg", "ffff")
 
 
 @pytest.mark.slow

@@ -134,7 +134,7 @@ class Jittor(Dialect):
         line, start = f"result = {function}({arguments})", ["jt.profiler.start(0, 0)"] * self._is_on_card
         if mode != "autocast":
             return [*start, line]
-        return [*start, "with jt.flag_scope(auto_mixed_precision_level=5):", f"    {line}"]
+        return [*start, "jt.flags.auto_mixed_precision_level = 5", line]
 
     def gradients(self, leaves: str) -> str:
         return f"jt.grad(sum((y * seed).sum() for y, seed in zip(roots, seeds)), {leaves})"

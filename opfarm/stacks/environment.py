@@ -38,6 +38,7 @@ def python_of(declared: Declared, host: Host, say: Callable[[str], None], bare: 
     arguments = [*_source(declared), f"{declared.framework}=={declared.version}"]
     arguments += ["--no-deps", "--no-compile"] if bare else ["numpy", *sorted(declared.pins)]
     key = hashlib.sha256(repr((os.path.realpath(base), version, arguments)).encode()).hexdigest()[:12]
+    key = re.sub("^dc", "xc", key)  # Jittor takes any "-dc" in a command, a path's too, for nvcc's option
     folder = cache_dir() / "environments" / f"{declared.framework}{declared.version}-{key}"
     python = folder / "bin" / "python"
     try:

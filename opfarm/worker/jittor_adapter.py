@@ -126,9 +126,8 @@ class JittorAdapter(Adapter):
             return call(*arguments)
         if dtype != "float16":
             raise Unengaged("Jittor's automatic mixed precision has float16 alone")
-        self.jt.flags.auto_mixed_precision_level = 5
+        self.jt.flags.auto_mixed_precision_level = 5  # until the sync, which chooses the libraries' kernels
         outputs = call(*arguments)
-        self._restore_flags()
         if str(outputs[0].dtype) == "float32":
             raise Unengaged("automatic mixed precision did not engage: the output is float32")
         return outputs
@@ -140,6 +139,7 @@ class JittorAdapter(Adapter):
     def sync(self, tensors: list[Any]) -> None:
         self.jt.sync(tensors)
         self.jt.sync_all(True)
+        self._restore_flags()
 
     def prepare(self, input_bytes: int) -> None:
         """On the host, cached blocks go back to malloc, which poisons them. On a card they are filled."""

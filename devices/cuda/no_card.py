@@ -6,7 +6,7 @@ import os
 import re
 from typing import Any, Callable
 
-from opfarm.worker.no_card import Absent, NoCardHooks
+from opfarm.worker.no_card import MISFIT, Absent, NoCardHooks
 
 _NOT_FOUND = re.compile(r"file (\S+) not found in|([^\s/]+): cannot open shared object")
 
@@ -25,9 +25,11 @@ class CudaWithoutCard(NoCardHooks):
         try:
             build(name, *arguments, **options)
         except (RuntimeError, OSError) as error:
-            if file := _NOT_FOUND.search(str(error)):
-                raise Absent(name, file[1] or file[2]) from error
-            raise
+            if not (file := _NOT_FOUND.search(str(error))):
+                raise
+            if (file[1] or "").startswith(f"lib{name}_"):  # looked for once the library itself has been found
+                raise RuntimeError(f"{MISFIT} {file[1]}, which this release of {name} does not have") from error
+            raise Absent(name, file[1] or file[2]) from error
 
 
 HOOKS = CudaWithoutCard()

@@ -16,6 +16,7 @@ class Nvcc(DeviceCompiler):
     architecture = "sm_80"
     version_pattern = r"release [\d.]+, V([\d.]+)"
     toolkit_headers = ("cuda_runtime.h", "cuda_fp16.h")
+    header_prefixes = ("cuda", "cub", "cudnn", "cufft", "curand", "cusparse", "cccl", "npp", "thrust")
 
     def candidates(self, host: Host) -> list[str]:
         return nvcc_candidates(host.environ)
@@ -34,4 +35,8 @@ class Nvcc(DeviceCompiler):
 
     def companions(self, path: str, host: Host) -> dict[str, str]:
         status, version = host.run(HOST_COMPILER, "-dumpfullversion")
-        return {} if status else {"cc": f"gcc-{version.strip()}"}
+        headers = (host.read(f"{folder}/cudnn_version.h") for folder in self.include_folders(path, host))
+        cudnn = ".".join(
+            re.findall(r"#define CUDNN_(?:MAJOR|MINOR|PATCHLEVEL) +(\d+)", next(filter(None, headers), ""))
+        )
+        return {**({} if status else {"cc": f"gcc-{version.strip()}"}), **({"cudnn": cudnn} if cudnn else {})}

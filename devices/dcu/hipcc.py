@@ -16,6 +16,7 @@ class Hipcc(DeviceCompiler):
     architecture = "gfx900"
     version_pattern = r"HIP version: *(\d\S*)"
     toolkit_headers = ("hip/hip_runtime.h", "hip/hip_fp16.h")
+    header_prefixes = ("hip", "miopen", "rccl", "roc", "thrust")
     stand_ins: ClassVar[Mapping[str, str]] = {
         "cuda_fp16.h": "hip/hip_fp16.h",
         "cuda_runtime.h": "hip/hip_runtime.h",

@@ -30,6 +30,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
+    if args.case.endswith("/compile"):
+        raise UsageError(f"{args.case} builds Jittor itself, and has no script; `opfarm run --case` repeats it")
     (case,) = Selection(cases=[args.case]).of(Catalogue(args.ops))
     stack, result = _chosen(args)
     script = repro_script(case, stack, result)

@@ -18,6 +18,7 @@ from opfarm.supervisor.variables import blame
 from opfarm.supervisor.worker import Seat, Worker
 from opfarm.verdict.judge import Verdict
 from opfarm.worker.compiling_adapter import ABSENT, MISREADS_ARRAYS
+from opfarm.worker.no_card import MISFIT
 
 DOES_NOT_BUILD = "the import does not build: "  # starts the setup error of a release that this toolkit rejects
 
@@ -38,6 +39,7 @@ class Import:
         architecture, program = toolchain.target.compile_only, toolchain.located()
         variables = toolchain.compiler.variables(program, architecture, toolchain.host)
         toolkit = {**toolchain.stack().versions, "program": program, "architecture": architecture}
+        toolkit["headers"] = toolchain.compiler.headers_digest(program, toolchain.host)  # all of it keys the cache
         self.seat = Seat(toolchain.target, _named(architecture), toolchain.host, variables, toolkit)
         self.obstacle: Verdict | None = None  # why it cannot be imported here, whatever the toolkit
         self.absent: dict[str, str] = {}  # by Jittor's name for a vendor's library, what this machine lacks of it
@@ -71,6 +73,8 @@ class Import:
         told = f"{error}\n{error.log}"
         if killed_compiler(told) or _PASSING_TROUBLE.search(told):
             raise Unavailable(str(error), error.log)
+        if misfit := re.search(f"{MISFIT} lib.*", told):
+            raise SetupError(DOES_NOT_BUILD + misfit[0], error.log)
         if MISREADS_ARRAYS in str(error):
             return Verdict(Outcome.NOT_RUN, str(error), reason=Reason.LACKING)
         cause = _cause_of(error)

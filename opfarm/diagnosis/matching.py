@@ -46,6 +46,7 @@ def diagnose(text: str, *, silent_only: bool = False) -> Diagnosis | None:
     best = explanation([hit for hit in hits if hit.rank < Rank.WARNING or hit.signature.poisons])
     if not best or not best.signature.outcome:
         return None
+    raised = text.rpartition("Traceback (most recent call last)")[2]  # an exception that was handled is no absence
     return Diagnosis(
         best.signature.outcome,
         cause=log.line_at(best.position),
@@ -54,7 +55,7 @@ def diagnose(text: str, *, silent_only: bool = False) -> Diagnosis | None:
         silent=best.signature.silent,
         is_machines=best.signature.is_machines,
         is_absence=best.signature.outcome is Outcome.SETUP_ERROR
-        and any(words in text for hit in hits if hit.rank <= best.rank for words in hit.signature.absences),
+        and any(words in raised for hit in hits if hit.rank <= best.rank for words in hit.signature.absences),
     )
 
 

@@ -115,7 +115,12 @@ class Farm:
         yield  # after -k and --lf, which must not hide a broken stack
         if self.config.option.farm_shuffle is not None:
             random.Random(self.config.option.farm_shuffle).shuffle(items)
-        for breakdown in self.preflight.breakdowns:
+        untried = [  # its headers are stored, but a job that asks whether the release builds has no answer
+            Breakdown(bench.target, bench.stack, SetupError(f"the import was not tried, since {bench.obstacle}"))
+            for bench in self.preflight.benches
+            if bench.obstacle
+        ]
+        for breakdown in *self.preflight.breakdowns, *untried:
             item = SetupItem.from_parent(session, name=f"setup[{breakdown.name}]", nodeid=f"setup[{breakdown.name}]")
             item.breakdown = breakdown
             items.append(item)

@@ -59,6 +59,7 @@ class Plan:
         if (runs and not self.cases) or not all(map(any, self.compiles.values())):
             lacking = some(self.workload.uncovered) if self.workload else ""
             hint = f"; the suite lacks {lacking}" * bool(lacking)
+            hint += "; --depth headers takes the header cases alone" * self.headers_only
             raise UsageError(f"no case fits all of the given --op, --workload and --tier{hint}")
 
     @cached_property

@@ -35,6 +35,7 @@ class Bench:
     build: str = ""
     stations: list[Station] = field(default_factory=list)
     capabilities: dict[str, bool] = field(default_factory=dict)
+    obstacle: str = ""  # why a compile-only stack could not try its import
 
     @property
     def name(self) -> str:
@@ -119,7 +120,7 @@ class Preflight:
         workers[0].on_wait = _Progress(bench.name, self.say)
         imported.attempt(workers[0])
         if imported.obstacle:
-            bench.stack = bench.stack.as_headers_only()
+            bench.stack, bench.obstacle = bench.stack.as_headers_only(), imported.obstacle.detail
             self.say(f"{bench.name}: only headers can be compiled, since {imported.obstacle.detail}")
         elif imported.absent:
             self.say(f"{bench.name}: some kernels cannot be compiled, since {imported.examine(LIBRARIES).detail}")

@@ -1,10 +1,12 @@
 """What a device kind says about its compiler, so that Jittor can be built with no card."""
 
+import hashlib
 import re
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import ClassVar, NamedTuple
 
 from opfarm.stacks.host import Host
@@ -23,6 +25,7 @@ class DeviceCompiler(ABC):
     toolkit_headers: ClassVar[tuple[str, ...]]  # included first; a toolkit that cannot compile these is broken
     stand_ins: ClassVar[Mapping[str, str]] = {}  # CUDA's header names, each with the toolkit's own for it
     environment: ClassVar[Mapping[str, str]] = {}
+    header_prefixes: ClassVar[tuple[str, ...]]  # how the vendor's files and folders start, among a system's headers
 
     def on(self, host: Host) -> Host:
         """`host` as the compiler must see it, with its messages in English."""
@@ -42,6 +45,30 @@ class DeviceCompiler(ABC):
     def locate(self, path: str, host: Host) -> str:
         """Its place in its toolkit, from which Jittor finds the rest."""
         return shutil.which(path, path=host.environ.get("PATH")) or path
+
+    def include_folders(self, path: str, host: Host) -> list[Path]:
+        """The toolkit's, then the system's."""
+        toolkit = Path(self.locate(path, host)).parent.parent
+        system = Path("/usr/include")
+        return [
+            toolkit / "include",
+            *toolkit.glob("*/include"),
+            *toolkit.glob("targets/*/include"),
+            system,
+            *system.glob("*-gnu"),
+        ]
+
+    def headers_digest(self, path: str, host: Host) -> str:
+        """Changes when a vendor's library is replaced. Jittor reuses a build while its own headers are the same."""
+        tops = {
+            top
+            for folder in self.include_folders(path, host)
+            for top in folder.glob("*")
+            if top.name.startswith(self.header_prefixes)
+        }
+        files = sorted(file for top in tops for file in (top, *top.rglob("*")) if file.is_file())
+        stamps = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+        return hashlib.sha256(repr(stamps).encode()).hexdigest()
 
     @abstractmethod
     def variables(self, path: str, architecture: str, host: Host) -> dict[str, str]:

@@ -66,16 +66,17 @@ def _mended(expectation: Expectation, outputs: Sequence[Returned], narrowed_to: 
     mended = [Returned(values.copy(), dtype) for values, dtype in outputs]
     readings = list(map(expectation.on, _saturated_operands(expectation, narrowed_to)))
     for expected, *others in zip(expectation, *readings, strict=True):
+        values = mended[expected.output].values.reshape(expected.shape)[(*expected.where, ...)]
         right, changed = expected.values, np.zeros(np.shape(expected.values), bool)
         with np.errstate(all="ignore"):
             if expected.dtype in FORMATS:
                 right = rounded(right, expected.dtype)
-                changed |= ~np.isfinite(rounded(right, narrowed_to or expected.dtype))
+                overflows = np.isinf(rounded(right, narrowed_to or expected.dtype))
+                changed |= np.isnan(right) | (overflows & (np.sign(values) == np.sign(right)))
             for other in others:
                 is_alike = other.shape == expected.shape
                 gap = np.abs(np.subtract(other.values, expected.values, dtype=np.float64)) if is_alike else np.inf
                 changed |= ~(gap <= np.asarray(0 if expected.allowance is None else expected.allowance / 2))
-        values = mended[expected.output].values.reshape(expected.shape)[(*expected.where, ...)]
         np.copyto(values, right, "unsafe", where=changed)
     return mended
 

@@ -9,6 +9,7 @@ from typing import Any, Callable, ContextManager, Mapping
 from opfarm.worker.hooks import Hooks, Observed
 
 NO_BACK_END = "Jittor was imported without its back end for this device"
+MISFIT = "this Jittor needs"  # followed by a file that the installed release of a vendor's library does not have
 
 
 class Absent(Exception):

@@ -249,6 +249,7 @@ def test_a_refusal_spoils_the_process_only_if_it_came_through_the_queue(text: st
         ("ImportError: cannot import name 'triton_key' from 'triton.compiler.compiler'", False),
         ("RuntimeError: cuDNN error: CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH", False),
         ("ModuleNotFoundError: No module named 'tbe'", False),
+        (f"ImportError: No module named 'triton'\n{TRACEBACK}OSError: libatb.so: undefined symbol: _ZN3atb", False),
     ],
 )
 def test_a_part_that_is_there_and_does_not_fit_is_not_missing(text: str, is_absence: bool) -> None:

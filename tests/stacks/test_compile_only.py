@@ -7,6 +7,7 @@ import sys
 
 import made_up
 import pytest
+from opfarm.devices.cuda import no_card as cuda_without_card
 
 from opfarm.bisection.compiles import bisect_compiles
 from opfarm.bisection.history import Inconclusive
@@ -19,6 +20,7 @@ from opfarm.errors import UsageError
 from opfarm.outcome import Outcome
 from opfarm.runs.run import Header, Result, Run
 from opfarm.stacks.device import device_kinds
+from opfarm.stacks.host import Host
 from opfarm.stacks.stack import Stack
 from opfarm.verdict.judge import Verdict
 from opfarm.worker import jittor_device_compile
@@ -106,6 +108,21 @@ def test_only_a_failure_that_a_card_would_give_is_a_finding(outcome, log, expect
     assert verdict.outcome == expected and verdict.detail.endswith(detail)
 
 
+def test_cudnn_is_a_part_of_the_stack_and_any_vendors_header_keys_the_cache(tmp_path):
+    nvcc, compiler = tmp_path / "bin/nvcc", device_kinds()["cuda"].compiler
+    for folder in "bin", "include/thrust":
+        (tmp_path / folder).mkdir(parents=True)
+    nvcc.touch(0o755)
+    numbers = {"MAJOR": 8, "MINOR": 9, "PATCHLEVEL": 7}
+    (tmp_path / "include/cudnn_version.h").write_text("".join(f"#define CUDNN_{x} {n}\n" for x, n in numbers.items()))
+    assert compiler.companions(str(nvcc), Host())["cudnn"] == "8.9.7"
+    before = compiler.headers_digest(str(nvcc), Host())
+    (tmp_path / "include/zlib.h").touch()
+    assert compiler.headers_digest(str(nvcc), Host()) == before
+    (tmp_path / "include/thrust/sort.h").touch()
+    assert compiler.headers_digest(str(nvcc), Host()) != before
+
+
 class TestTheCompileStep:
     ENTRY = "_ZN6jittor7FusedOp7jit_runEv"
 
@@ -179,6 +196,20 @@ class TestAFailedImport:
         (run,) = made_up.stored(tmp_path)
         assert done.returncode == 1 and run.header.is_broken
         assert run.header.setup_error == DOES_NOT_BUILD + error.removeprefix("/a/b/")
+
+    def test_a_library_of_another_release_is_the_whole_stacks_too(self, tmp_path):
+        def build(name):
+            raise RuntimeError("[f 0102 compile_extern.py:1] file libcudnn_ops_infer.so not found in ['lib']")
+
+        with pytest.raises(RuntimeError) as refusal:
+            cuda_without_card.HOOKS.build_library(build, "cudnn")
+        assert self.run(tmp_path, f"{refusal.value.__cause__}\nRuntimeError: {refusal.value}").returncode == 1
+        (run,) = made_up.stored(tmp_path)
+        assert run.header.is_broken and "needs libcudnn_ops_infer.so" in run.header.setup_error
+
+    def test_pytest_fails_if_the_import_was_not_tried(self, tmp_path):
+        assert "1 failed" in self.run(tmp_path, NO_ROCPRIM, "--op=fp16_compute").stdout
+        assert "failed" not in self.run(tmp_path, NO_ROCPRIM, "--depth=headers").stdout
 
     def test_no_header_that_compiled_since_answers_for_it(self, tmp_path):
         self.run(tmp_path, NO_ROCPRIM, "--op=fp16_compute", version="0.9")

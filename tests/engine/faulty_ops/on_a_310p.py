@@ -12,6 +12,7 @@ CALLS = {
     "right": lambda x: x + x,
     "slightly-off": lambda x: (x + x) * 1.001,
     "off-beside-an-overflow": lambda x: (x + x) * 1.1,
+    "overflow-to-zero": lambda x: (x + x) * (x < 100),
 }
 ONE_LARGE = normal(3, 67).plant((0, 0), 6e4)
 
@@ -24,6 +25,7 @@ ONE_LARGE = normal(3, 67).plant((0, 0), 6e4)
         Sample("own-dtype", x=normal(3, 67).typed("bfloat16"), call="right"),
         Sample("nan", x=normal(3, 67).plant((0, 0), nan), call="right"),
         Sample("off-beside-a-nan", x=normal(3, 67).plant((0, 0), nan), call="off-beside-an-overflow"),
+        Sample("overflow-to-zero", x=ONE_LARGE, call="overflow-to-zero"),
         Sample("overflow", x=ONE_LARGE, call="right"),
         Sample("off-beside-an-overflow", x=ONE_LARGE, call="off-beside-an-overflow"),
     ],

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from pathlib import Path
 from typing import Any, Callable
 
 from opfarm.worker.no_card import MISFIT, Absent, NoCardHooks
@@ -27,9 +28,16 @@ class CudaWithoutCard(NoCardHooks):
         except (RuntimeError, OSError) as error:
             if not (file := _NOT_FOUND.search(str(error))):
                 raise
-            if (file[1] or "").startswith(f"lib{name}_"):  # looked for once the library itself has been found
+            if (file[1] or "").startswith("libcudnn_") and _has_another_cudnn(str(error)):
                 raise RuntimeError(f"{MISFIT} {file[1]}, which this release of {name} does not have") from error
             raise Absent(name, file[1] or file[2]) from error
+
+
+def _has_another_cudnn(message: str) -> bool:
+    """Whether the folders that Jittor searched hold a cuDNN, but not release 8, whose parts it loads by name."""
+    folders = map(Path, re.findall(r"'(/[^']*)'", message))
+    majors = {file.name.split(".")[2] for folder in folders for file in folder.glob("libcudnn.so.*")}
+    return bool(majors) and "8" not in majors
 
 
 HOOKS = CudaWithoutCard()

@@ -16,7 +16,7 @@ class Nvcc(DeviceCompiler):
     architecture = "sm_80"
     version_pattern = r"release [\d.]+, V([\d.]+)"
     toolkit_headers = ("cuda_runtime.h", "cuda_fp16.h")
-    header_prefixes = ("cuda", "cub", "cudnn", "cufft", "curand", "cusparse", "cccl", "npp", "thrust")
+    header_prefixes = ("cu", "cccl", "crt", "npp", "nv", "thrust")
 
     def candidates(self, host: Host) -> list[str]:
         return nvcc_candidates(host.environ)

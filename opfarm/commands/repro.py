@@ -31,7 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     if args.case.endswith("/compile"):
-        raise UsageError(f"{args.case} builds Jittor itself, and has no script; `opfarm run --case` repeats it")
+        raise UsageError("a case in `compile` mode has no script; use `opfarm run --stack NAME --case ID` to repeat it")
     (case,) = Selection(cases=[args.case]).of(Catalogue(args.ops))
     stack, result = _chosen(args)
     script = repro_script(case, stack, result)

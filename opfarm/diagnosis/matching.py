@@ -14,6 +14,7 @@ _SOURCE_CODE = re.compile(r"""^(?:if|elif|assert|return|with|def) |\b(?:raise|ex
 _WARNING = re.compile(
     r"Warning(?:: | \[(?!Build))|\bwarning: |\bWARN(?:ING)?\b|^\[[Ww][ \d]|^W\d{4} |^W \w{1,20}/|\bwarn\("
 )
+_NEW_EXCEPTION = re.compile(r"(?<!direct cause of the following exception:\n\n)Traceback \(most recent call last\)")
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ def diagnose(text: str, *, silent_only: bool = False) -> Diagnosis | None:
     best = explanation([hit for hit in hits if hit.rank < Rank.WARNING or hit.signature.poisons])
     if not best or not best.signature.outcome:
         return None
-    raised = text.rpartition("Traceback (most recent call last)")[2]  # an exception that was handled is no absence
+    raised = _NEW_EXCEPTION.split(text)[-1]  # with its direct causes; one that was handled is no absence
     return Diagnosis(
         best.signature.outcome,
         cause=log.line_at(best.position),

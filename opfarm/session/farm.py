@@ -31,6 +31,7 @@ from opfarm.suite.op import Op
 from opfarm.supervisor import memory
 
 _BUILDS_FILE = (SUITE / "__init__.py").resolve()  # pytest wants a file for each item, and no op has these
+_UNTRIED = "the import was not tried, since {}; --depth headers asks only about the headers"
 
 
 class Farm:
@@ -116,7 +117,7 @@ class Farm:
         if self.config.option.farm_shuffle is not None:
             random.Random(self.config.option.farm_shuffle).shuffle(items)
         untried = [  # its headers are stored, but a job that asks whether the release builds has no answer
-            Breakdown(bench.target, bench.stack, SetupError(f"the import was not tried, since {bench.obstacle}"))
+            Breakdown(bench.target, bench.stack, SetupError(_UNTRIED.format(bench.obstacle)))
             for bench in self.preflight.benches
             if bench.obstacle
         ]

@@ -1,6 +1,8 @@
 """What a device kind says about its compiler, so that Jittor can be built with no card."""
 
+import glob
 import hashlib
+import os
 import re
 import shutil
 from abc import ABC, abstractmethod
@@ -11,6 +13,8 @@ from typing import ClassVar, NamedTuple
 
 from opfarm.stacks.host import Host
 from opfarm.stacks.stack import Unavailable
+
+_SYSTEM_HEADERS = Path("/usr/include")
 
 
 class Found(NamedTuple):
@@ -49,25 +53,27 @@ class DeviceCompiler(ABC):
     def include_folders(self, path: str, host: Host) -> list[Path]:
         """The toolkit's, then the system's."""
         toolkit = Path(self.locate(path, host)).parent.parent
-        system = Path("/usr/include")
         return [
             toolkit / "include",
             *toolkit.glob("*/include"),
             *toolkit.glob("targets/*/include"),
-            system,
-            *system.glob("*-gnu"),
+            _SYSTEM_HEADERS,
+            *_SYSTEM_HEADERS.glob("*-gnu"),
         ]
 
     def headers_digest(self, path: str, host: Host) -> str:
         """Changes when a vendor's library is replaced. Jittor reuses a build while its own headers are the same."""
+        toolkit = Path(host.resolve(self.locate(path, host))).parent.parent
+        folders = *self.include_folders(path, host), toolkit / "include", toolkit.parent / "include"  # as in dtk/hip
         tops = {
             top
-            for folder in self.include_folders(path, host)
-            for top in folder.glob("*")
-            if top.name.startswith(self.header_prefixes)
+            for folder in folders
+            for top in glob.glob(f"{glob.escape(str(folder))}/*")
+            if not folder.is_relative_to(_SYSTEM_HEADERS) or os.path.basename(top).startswith(self.header_prefixes)
         }
-        files = sorted(file for top in tops for file in (top, *top.rglob("*")) if file.is_file())
-        stamps = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+        below = (os.path.join(folder, name) for top in tops for folder, _, names in os.walk(top) for name in names)
+        files = sorted(filter(os.path.isfile, {*tops, *below}))
+        stamps = [(file, os.path.getsize(file), os.path.getmtime(file)) for file in files]
         return hashlib.sha256(repr(stamps).encode()).hexdigest()
 
     @abstractmethod

@@ -2,18 +2,20 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 
 from opfarm.cases.case import Case, Operand, cases_of
 from opfarm.outcome import Outcome, Reason
-from opfarm.reference.dtypes import DTYPES, FORMATS, rounded
+from opfarm.reference.dtypes import DTYPES, FORMATS, Array, rounded
 from opfarm.stacks.stack import INF_NAN, lacking
 from opfarm.suite import capabilities
 from opfarm.verdict.expectation import Expectation
 from opfarm.verdict.judge import Returned, Verdict, judge
 
 _HALF_LARGEST = FORMATS["float16"].largest
+_SATURATED_LEAST = _HALF_LARGEST**0.5  # later steps, such as a norm's root, may shrink a number that saturated
 
 
 def observe(tried: Callable[[Case], Verdict], may_saturate: bool) -> dict[str, bool]:
@@ -68,17 +70,23 @@ def _mended(expectation: Expectation, outputs: Sequence[Returned], narrowed_to: 
     for expected, *others in zip(expectation, *readings, strict=True):
         values = mended[expected.output].values.reshape(expected.shape)[(*expected.where, ...)]
         right, changed = expected.values, np.zeros(np.shape(expected.values), bool)
+        read = [other.values if other.shape == expected.shape else np.nan for other in others]
         with np.errstate(all="ignore"):
+            for other in read:
+                gap = np.abs(np.subtract(other, right, dtype=np.float64))
+                changed |= ~(gap <= np.asarray(0 if expected.allowance is None else expected.allowance / 2))
             if expected.dtype in FORMATS:
                 right = rounded(right, expected.dtype)
                 overflows = np.isinf(rounded(right, narrowed_to or expected.dtype))
-                changed |= np.isnan(right) | (overflows & (np.sign(values) == np.sign(right)))
-            for other in others:
-                is_alike = other.shape == expected.shape
-                gap = np.abs(np.subtract(other.values, expected.values, dtype=np.float64)) if is_alike else np.inf
-                changed |= ~(gap <= np.asarray(0 if expected.allowance is None else expected.allowance / 2))
+                changed = np.where(overflows, _stands_for_inf(values, np.sign(right), read), changed | np.isnan(right))
         np.copyto(values, right, "unsafe", where=changed)
     return mended
+
+
+def _stands_for_inf(values: Array, sign: Array, readings: Sequence[Array]) -> Array:
+    """Large and of its sign, as far as the reference is so on saturated inputs: log(Inf) is read as 11."""
+    least = reduce(np.minimum, (sign * reading / 2 for reading in readings), _SATURATED_LEAST)
+    return (sign * values >= least) | ~np.greater(least, 0)
 
 
 def _saturated_operands(expectation: Expectation, narrowed_to: str) -> Iterator[dict[str, Operand]]:

@@ -64,10 +64,11 @@ def test_a_limit_fails_only_a_run_that_asks_for_what_needs_it(new_farm):
     } == {
         "float32": "pass",
         **dict.fromkeys(["bfloat16", "own-dtype"], NO_BFLOAT16),
-        **dict.fromkeys(["nan", "overflow"], NO_INF),
-        **dict.fromkeys(["slightly-off", "off-beside-an-overflow", "off-beside-a-nan", "overflow-to-zero"], "fail"),
+        **dict.fromkeys(["nan", "inf", "overflow"], NO_INF),
+        **dict.fromkeys(["slightly-off", "off-beside-an-overflow", "off-beside-a-nan"], "fail"),
+        **dict.fromkeys(["overflow-to-zero", "overflow-to-one", "inf-turned-around"], "fail"),
     }
-    assert "8 failed, 1 passed" in finished.output
+    assert "11 failed, 1 passed" in finished.output
     assert restarts(farm) == 0  # aclnn refused bfloat16 before anything was queued
 
 

@@ -25,6 +25,7 @@ from opfarm.stacks.stack import Stack
 from opfarm.verdict.judge import Verdict
 from opfarm.worker import jittor_device_compile
 from opfarm.worker.jittor_libraries import NEEDS
+from opfarm.worker.no_card import Absent
 from opfarm.worker.null_card import READS_VALUES
 
 FP16 = HEADER_CASES[0]
@@ -108,19 +109,30 @@ def test_only_a_failure_that_a_card_would_give_is_a_finding(outcome, log, expect
     assert verdict.outcome == expected and verdict.detail.endswith(detail)
 
 
-def test_cudnn_is_a_part_of_the_stack_and_any_vendors_header_keys_the_cache(tmp_path):
+def test_cudnn_is_a_part_of_the_stack(tmp_path):
     nvcc, compiler = tmp_path / "bin/nvcc", device_kinds()["cuda"].compiler
-    for folder in "bin", "include/thrust":
+    for folder in "bin", "include":
         (tmp_path / folder).mkdir(parents=True)
     nvcc.touch(0o755)
     numbers = {"MAJOR": 8, "MINOR": 9, "PATCHLEVEL": 7}
     (tmp_path / "include/cudnn_version.h").write_text("".join(f"#define CUDNN_{x} {n}\n" for x, n in numbers.items()))
     assert compiler.companions(str(nvcc), Host())["cudnn"] == "8.9.7"
-    before = compiler.headers_digest(str(nvcc), Host())
-    (tmp_path / "include/zlib.h").touch()
-    assert compiler.headers_digest(str(nvcc), Host()) == before
-    (tmp_path / "include/thrust/sort.h").touch()
-    assert compiler.headers_digest(str(nvcc), Host()) != before
+
+
+@pytest.mark.parametrize("program", ["dtk/bin/hipcc", "dtk/hip/bin/hipcc"])
+@pytest.mark.parametrize("header", ["rocprim/device/sort.hpp", "half.hpp"])
+def test_any_header_of_the_toolkit_keys_the_cache(tmp_path, program, header):
+    hipcc, link, file = tmp_path / program, tmp_path / "home/me/bin/hipcc", tmp_path / "dtk/include" / header
+    for path in hipcc, link, file:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    hipcc.touch(0o755)
+    link.symlink_to(hipcc)
+    (file.parent / "dangling.h").symlink_to("gone.h")
+    digests = []
+    for text in "", "#pragma once":
+        file.write_text(text)
+        digests += [device_kinds()["dcu"].compiler.headers_digest(str(link), Host()) for _ in range(2)]
+    assert digests[0] == digests[1] != digests[2] == digests[3]
 
 
 class TestTheCompileStep:
@@ -199,8 +211,12 @@ class TestAFailedImport:
 
     def test_a_library_of_another_release_is_the_whole_stacks_too(self, tmp_path):
         def build(name):
-            raise RuntimeError("[f 0102 compile_extern.py:1] file libcudnn_ops_infer.so not found in ['lib']")
+            raise RuntimeError(f"[f 0102 extern.py:1] file libcudnn_ops_infer.so not found in {[str(tmp_path)]}")
 
+        (tmp_path / "libcudnn.so.8.9.7").touch()
+        with pytest.raises(Absent):  # the right release, installed in part
+            cuda_without_card.HOOKS.build_library(build, "cudnn")
+        (tmp_path / "libcudnn.so.8.9.7").rename(tmp_path / "libcudnn.so.9")
         with pytest.raises(RuntimeError) as refusal:
             cuda_without_card.HOOKS.build_library(build, "cudnn")
         assert self.run(tmp_path, f"{refusal.value.__cause__}\nRuntimeError: {refusal.value}").returncode == 1

@@ -13,6 +13,8 @@ CALLS = {
     "slightly-off": lambda x: (x + x) * 1.001,
     "off-beside-an-overflow": lambda x: (x + x) * 1.1,
     "overflow-to-zero": lambda x: (x + x) * (x < 100),
+    "overflow-to-one": lambda x: (x + x).masked_fill(x > 100, 1),
+    "turned-around": lambda x: (x + x).masked_fill(x < -100, 65504),
 }
 ONE_LARGE = normal(3, 67).plant((0, 0), 6e4)
 
@@ -26,6 +28,9 @@ ONE_LARGE = normal(3, 67).plant((0, 0), 6e4)
         Sample("nan", x=normal(3, 67).plant((0, 0), nan), call="right"),
         Sample("off-beside-a-nan", x=normal(3, 67).plant((0, 0), nan), call="off-beside-an-overflow"),
         Sample("overflow-to-zero", x=ONE_LARGE, call="overflow-to-zero"),
+        Sample("overflow-to-one", x=ONE_LARGE, call="overflow-to-one"),
+        Sample("inf", x=normal(3, 67).plant((0, 0), -inf), call="right"),
+        Sample("inf-turned-around", x=normal(3, 67).plant((0, 0), -inf), call="turned-around"),
         Sample("overflow", x=ONE_LARGE, call="right"),
         Sample("off-beside-an-overflow", x=ONE_LARGE, call="off-beside-an-overflow"),
     ],

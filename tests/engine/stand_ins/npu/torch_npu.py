@@ -128,9 +128,14 @@ def npu_format_cast(x, layout):
 
 
 def _npu_paged_attention(*arguments):
-    """The name is there without NNAL. Its call raises what the import caught."""
-    missing = OSError("libatb.so: cannot open shared object file: No such file or directory")
-    raise OSError(None, "Please check that the nnal package is installed. ") from missing
+    """The name is there without NNAL. Its call raises what the import caught, where only the first cause names it."""
+    try:
+        try:
+            raise OSError("libatb.so: cannot open shared object file: No such file or directory")
+        except OSError as missing:
+            raise OSError("Could not load this library: torch_npu/lib/libop_plugin_atb.so") from missing
+    except OSError as unloaded:
+        raise OSError(None, "") from unloaded
 
 
 _npu_reshape_and_cache = _npu_paged_attention

@@ -30,10 +30,11 @@ STACK = Stack(FRAMEWORK, "cpu", "", "", {}, {})
 class Plain(importlib.import_module(f"opfarm.worker.{FRAMEWORK}_adapter").ADAPTER):
     """The adapter's conversions and calls, without its set-up and its precautions."""
 
-    device, backend = "cpu", None
+    device, backend, meter = "cpu", None, None
 
     def load(self):
         self.torch = self.jt = importlib.import_module(FRAMEWORK)
+        self.flags = {"auto_mixed_precision_level": 0}  # what Jittor returns to after an autocast case
 
     def run(self, call, arguments, mode, dtype):
         return self._run_compiled(call, arguments) if mode == "graph" else super().run(call, arguments, mode, dtype)

@@ -17,7 +17,8 @@ from tox.tox_env.runner import RunToxEnv
 
 try:
     from opfarm.errors import UsageError, unknown
-    from opfarm.stacks.declared import Declared, load_declared
+    from opfarm.stacks.matrix_file import load_specs
+    from opfarm.stacks.spec import StackSpec
 except ImportError as error:
     raise HandledError(f"{error}: install tox beside opfarm, with `pip install -e '.[tox]'`") from error
 
@@ -44,9 +45,9 @@ class StackEnv(RunToxEnv):
 
 
 @cache
-def _stacks() -> list[Declared]:
+def _stacks() -> list[StackSpec]:
     try:
-        return load_declared(MATRIX)
+        return load_specs(MATRIX)
     except UsageError as error:
         raise HandledError(error) from error
 
@@ -63,10 +64,17 @@ def tox_extend_envs() -> list[str]:
 
 @impl
 def tox_add_core_config(core_conf: ConfigSet, state: State) -> None:
-    stacks = _stacks()
+    stacks, rebuild = _stacks(), ["--rebuild"] * bool(vars(state.conf.options).get("recreate"))
     core_conf.loaders.append(MemoryLoader(env_list=EnvList([stack.name for stack in stacks if stack.device == "cpu"])))
     for stack in stacks:
-        command = [sys.executable, "-m", "pytest", f"--stack={stack.name}", *(state.conf.pos_args(None) or ())]
+        command = [
+            sys.executable,
+            "-m",
+            "pytest",
+            f"--stack={stack.name}",
+            *rebuild,
+            *(state.conf.pos_args(None) or ()),
+        ]
         loader = MemoryLoader(
             runner=StackEnv.id(),
             description=", ".join(f"{part} {version}" for part, version in stack.versions.items()),

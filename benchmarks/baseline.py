@@ -13,21 +13,20 @@ import pytest
 
 from opfarm.cases.catalogue import Catalogue
 from opfarm.cases.selection import Selection
+from opfarm.cases.verdict.expectation import Expectation
+from opfarm.engine.attempt import arrays_for, read_reply, request_for
+from opfarm.engine.limits import Judge
 from opfarm.outcome import Outcome
 from opfarm.stacks.stack import Stack
-from opfarm.supervisor.attempt import arrays_for, read_reply, request_for
-from opfarm.supervisor.examiner import binding_module
-from opfarm.verdict.expectation import Expectation
-from opfarm.verdict.limits import Judge
+from opfarm.worker.call import answer, run_case
 from opfarm.worker.hooks import Hooks
-from opfarm.worker.trial import answer, run_case
 
 JOB = json.loads(Path(os.environ["BASELINE_JOB"]).read_text())
 FRAMEWORK, WANTED = JOB["framework"], set(JOB["cases"])
 STACK = Stack(FRAMEWORK, "cpu", "", "", {}, {})
 
 
-class Plain(importlib.import_module(f"opfarm.worker.{FRAMEWORK}_adapter").ADAPTER):
+class Plain(importlib.import_module(f"opfarm.worker.{FRAMEWORK}.adapter").ADAPTER):
     """The adapter's conversions and calls, without its set-up and its precautions."""
 
     device, backend, meter = "cpu", None, None
@@ -60,14 +59,14 @@ def record(case, outcome):
 
 @pytest.mark.parametrize("case", [c for c in Selection().of(Catalogue()) if c.id in WANTED], ids=lambda case: case.id)
 def test_op(case, adapter, capfd):
-    module = binding_module(case, STACK)
+    module = case.binding(STACK.framework, STACK.versions)
     if not module:
         record(case, Outcome.NOT_RUN)
         pytest.skip("no binding")
     record(case, Outcome.CRASH)  # stands if this process dies
     expectation = Expectation(case, {})
     request = request_for(expectation, module, seconds=0, memory_bytes=0)  # nothing here enforces them
-    reply, outputs = answer(adapter, partial(run_case, adapter, request, arrays_for(expectation, request)))
+    reply, outputs = answer(adapter, partial(run_case, adapter, request, arrays_for(expectation)))
     reply["log"] = "".join(capfd.readouterr())
     verdict = read_reply(expectation, request, reply, outputs, Judge({}, {}, adapter.has_scalars)).verdict
     record(case, verdict.outcome)

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from history import CHECK, make_farm, nights_until_now, record
 
 from opfarm.runs.listing import Listing
-from opfarm.runs.suite import shipped_suite
+from opfarm.runs.suite_index import shipped_suite
 
 ROOT = Path(__file__).parent.parent
 NIGHTS = 36  # of one machine, which has six stacks

@@ -58,8 +58,8 @@ def exercise(name: str) -> None:
 
 def report() -> None:
     from opfarm.cases.catalogue import Catalogue
-    from opfarm.trace.coverage import coverage_of
-    from opfarm.trace.program import trace_program
+    from opfarm.cases.trace.coverage import coverage_of
+    from opfarm.cases.trace.program import trace_program
 
     traces = {}
     for name in MODELS:

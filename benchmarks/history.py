@@ -15,13 +15,13 @@ from functools import cache
 from itertools import product, repeat
 from pathlib import Path
 
-from opfarm.nightly.report import Report
+from opfarm.farm.night.job_report import JobReport
+from opfarm.farm.runners.runner import Device, Runner
 from opfarm.outcome import Outcome, Reason
-from opfarm.runners.runner import Device, Runner
 from opfarm.runs import runfile
 from opfarm.runs.fields import columns_of, header_line
 from opfarm.runs.run import Header, Result, Run
-from opfarm.runs.suite import shipped_suite
+from opfarm.runs.suite_index import shipped_suite
 from opfarm.stacks.stack import Stack
 
 RELEASES = {"torch": ["2.1.2", "2.7.1", "2.13.0"], "jittor": ["1.3.9.14", "1.3.10.0", "1.3.11.0"]}
@@ -74,7 +74,9 @@ def _describe(folder: Path, runs: dict[str, list[str]], stacks: list[Stack], sta
         files[f"runners/{name}.json"] = json.dumps(asdict(runner))
     files["matrix.yaml"] = json.dumps({"stacks": entries})
     for name, (night, started) in product(tasks, enumerate(starts)):
-        report = Report(name, started, {task: [found[night]] for task, found in tasks[name].items()}, arrived=started)
+        report = JobReport(
+            name, started, {task: [found[night]] for task, found in tasks[name].items()}, arrived=started
+        )
         files[f"results/{report.path}"] = report.encode().decode()
     for name, text in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -96,8 +98,8 @@ def _suite_of(months_ago: int, today: dict[str, str]) -> dict[str, str]:
     """Fingerprints by case. Each month adds an op, redefines one and retires a case; one op went half a year ago."""
     ops, months = sorted(shipped_suite().ops), range(months_ago)
     absent, redefined, shrunk = ({ops[(7 * month + n) % len(ops)] for month in months} for n in (1, 2, 3))
-    cases = {c: f[::-1] if c.partition("/")[0] in redefined else f for c, f in today.items()}
-    cases = {case: fingerprint for case, fingerprint in cases.items() if case.partition("/")[0] not in absent}
+    cases = {c: f[::-1] if c.op in redefined else f for c, f in today.items()}
+    cases = {case: fingerprint for case, fingerprint in cases.items() if case.op not in absent}
     cases.update({f"{op}/retired/float32/forward": "0" * 8 for op in shrunk})
     return {**cases, **({"dropped/small/float32/forward": "1" * 8} if months_ago > 6 else {})}
 
@@ -109,7 +111,7 @@ def _chance(*seed: str) -> float:
 
 def _made_up(case: str, stack: Stack) -> Result:
     """About one op and dtype in twenty fails, and releases on one machine share most of them."""
-    op, _, dtype, _ = case.split("/")
+    op, dtype = case.op, case.dtype
     rng = random.Random(case + stack.chip)
     allowance = float(f"{10 ** rng.uniform(-6, -1):.2g}")
     if _chance(op, dtype, stack.chip, stack.framework) > 0.04 and _chance(op, dtype, stack.id) > 0.01:

@@ -18,9 +18,8 @@ from typing import NamedTuple
 from opfarm.cases.catalogue import Catalogue
 from opfarm.cases.selection import Selection
 from opfarm.stacks.stack import Stack
-from opfarm.supervisor.examiner import binding_module
 from opfarm.worker.hooks import Hooks
-from opfarm.worker.jittor_adapter import DOWNLOAD_FLAGS
+from opfarm.worker.jittor.adapter import DOWNLOAD_FLAGS
 
 BASELINE = Path(__file__).with_name("baseline.py")
 XDIST = {"plain pytest": [], "pytest -n 2": ["-n2", "--max-worker-restart=1000"]}
@@ -83,7 +82,7 @@ Rows = dict[str, dict[str, Timing]]
 
 def jittor(folder: Path, seed: int, count: int) -> Rows:
     stack = Stack("jittor", "cpu", "", "", {}, {})
-    bound = [case.id for case in Selection().of(Catalogue()) if binding_module(case, stack)]
+    bound = [case.id for case in Selection().of(Catalogue()) if case.binding(stack.framework, stack.versions)]
     cases = random.Random(seed).sample(bound, count)
     plain = Side(folder / "plain-jittor", "jittor", cases, **OFFLINE)
     first_import, later_import = (plain.python(f"import {n}", "-c", "import jittor")[0] for n in (1, 2))

@@ -8,6 +8,7 @@ class Reason:
 
     INTERRUPTED = "interrupted"  # leaves its run incomplete
     INTERNAL = "internal-error"  # so does this: a bug in opfarm
+    SKIPPED = "skipped"  # by a pytest mark or hook
     NO_BINDING = "no-binding"
     NO_HEADER = "no-header"
     NO_IMPORT = "no-import"  # this one and the next three: on a compile-only stack

@@ -19,7 +19,7 @@ def test_a_bug_in_opfarm_has_its_own_status(monkeypatch, capsys):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("broken", ["supervisor.examiner.request_for", "session.farm.cases_on"])
+@pytest.mark.parametrize("broken", ["engine.case_runner.request_for", "engine.started_stack.Backlog"])
 def test_also_within_a_run(broken, tmp_path):
     module, _, name = f"opfarm.{broken}".rpartition(".")
     script = f"import {module} as m, opfarm.commands as c; m.{name} = None; exit(c.main())"

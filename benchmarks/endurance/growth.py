@@ -12,8 +12,8 @@ import psutil
 from harness import OPS, Place, Run, during
 from roles import roles
 
-# pytest keeps a report of each case. Keeping any one of a case's arrays would add 64 KiB.
-ALLOWED_KIB_PER_CASE = {"controller": 8, "guard": 0.5, "keeper": 0.5, "executor": 0.5}
+# The engine keeps each case's id and fingerprint. Keeping any one of a case's arrays would add 64 KiB.
+ALLOWED_KIB_PER_CASE = {"controller": 8, "reaper": 0.5, "fork server": 0.5, "executor": 0.5}
 
 
 def trial(folder: Path, options: Namespace) -> Iterator[str]:

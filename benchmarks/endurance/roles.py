@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 
-WORKER = ("guard", "keeper", "executor")
+WORKER = ("reaper", "fork server", "executor")
 COMPILER = ("shell", "shim", "g++", "cc1plus", "as", "ld")  # a shim is any Python script between Jittor and g++
 OPFARM = ("controller",)
 
@@ -40,7 +40,7 @@ def _children(parent: psutil.Process) -> list[psutil.Process]:
 def _role(process: psutil.Process, parent: psutil.Process, parents_role: str) -> str:
     command, name = process.cmdline(), process.name()
     if parents_role == "controller":
-        return "guard" if os.getsid(process.pid) == process.pid else "probe"
+        return "reaper" if os.getsid(process.pid) == process.pid else "probe"
     if parents_role in WORKER[:2] and command == parent.cmdline() and os.getpgid(process.pid) == process.pid:
         return WORKER[WORKER.index(parents_role) + 1]
     if parents_role == "probe":

@@ -13,7 +13,7 @@ from pathlib import Path
 from harness import Place, Run, differences, during, strain
 from kills import SIGNALS, Kill, aftermath, strike, tally
 
-BUILDERS = ("guard", "keeper", "shell", "shim", "g++", "cc1plus")
+BUILDERS = ("reaper", "fork server", "shell", "shim", "g++", "cc1plus")
 
 
 def trial(folder: Path, options: Namespace) -> Iterator[str]:

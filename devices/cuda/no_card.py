@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 from typing import Any, Callable
 
-from opfarm.worker.no_card import MISFIT, Absent, NoCardHooks
+from opfarm.worker.jittor.no_card import MISFIT, Absent, NoCardHooks
 
 _NOT_FOUND = re.compile(r"file (\S+) not found in|([^\s/]+): cannot open shared object")
 

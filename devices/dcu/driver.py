@@ -19,7 +19,7 @@ _QUERIES = (
 )
 
 
-def gpus(host: Host) -> tuple[list[listing.Gpu], list[str]]:
+def gpus(host: Host) -> tuple[list[listing.ListedDcu], list[str]]:
     """Every GPU, whatever *_VISIBLE_DEVICES say, and the problems. Without a DCU there is at least one."""
     host = replace(
         host, environ={name: value for name, value in host.environ.items() if name not in visibility.VARIABLES}

@@ -17,7 +17,7 @@ _ARCHITECTURES = {
 
 
 @dataclass(frozen=True)
-class Gpu:
+class ListedDcu:
     """A GPU of the HIP runtime. AMD's are kept, because they take up an index."""
 
     is_hygon: bool
@@ -28,8 +28,8 @@ class Gpu:
     uuid: str = ""
 
 
-def from_rocminfo(text: str) -> list[Gpu]:
-    gpus: list[Gpu] = []
+def from_rocminfo(text: str) -> list[ListedDcu]:
+    gpus: list[ListedDcu] = []
     for agent in re.split(r"^[ \t]*Agent \d+", text, flags=re.MULTILINE)[1:]:
         fields = dict(reversed(_pairs(agent)))  # the first of a key is the agent's own, or its first pool's
         if not fields.get("Name", "").startswith("gfx"):
@@ -37,7 +37,7 @@ def from_rocminfo(text: str) -> list[Gpu]:
         pool_kib = re.search(r"Segment:\s*GLOBAL.*?\n[ \t]*Size:\s*(\d+)", agent, re.DOTALL)
         uuid = fields.get("Uuid", "")
         gpus.append(
-            Gpu(
+            ListedDcu(
                 is_hygon=bool(_HYGON.search(f"{fields.get('Vendor Name')} {fields.get('Device Type')}")),
                 name=_PRODUCTS.get(_pci_id(fields.get("Chip ID", ""))) or fields.get("Marketing Name") or "DCU",
                 architecture=fields["Name"],
@@ -49,7 +49,7 @@ def from_rocminfo(text: str) -> list[Gpu]:
     return gpus
 
 
-def from_smi(text: str) -> list[Gpu]:
+def from_smi(text: str) -> list[ListedDcu]:
     """From JSON, `DCU[0] : key: value` lines, or the summary table, which has only a row per card."""
     cards: dict[int, dict[str, str]] = {}
     # hy-smi leaves commas out of its JSON, so no JSON parser reads it.
@@ -63,11 +63,11 @@ def from_smi(text: str) -> list[Gpu]:
     return [_smi_gpu(index, fields) for index, fields in sorted(cards.items())]
 
 
-def _smi_gpu(index: int, fields: dict[str, str]) -> Gpu:
+def _smi_gpu(index: int, fields: dict[str, str]) -> ListedDcu:
     fields = {key.lower(): value for key, value in fields.items()}
     pci_id = _pci_id(fields.get("device id", ""))
     memory = fields.get("vram total memory (mib)", "")
-    return Gpu(
+    return ListedDcu(
         is_hygon=bool(_HYGON.search(fields.get("card vendor", ""))),
         name=_PRODUCTS.get(pci_id) or fields.get("card series") or "DCU",
         architecture=next((name for name, ids in _ARCHITECTURES.items() if pci_id in ids), "unknown"),

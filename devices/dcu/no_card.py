@@ -11,7 +11,7 @@ import subprocess
 from pathlib import Path
 from typing import Any, Callable, Iterator
 
-from opfarm.worker.no_card import Absent, NoCardHooks
+from opfarm.worker.jittor.no_card import Absent, NoCardHooks
 
 
 class DcuWithoutCard(NoCardHooks):

@@ -5,12 +5,12 @@ from itertools import takewhile
 
 from opfarm.stacks.device import Card
 
-from .listing import Gpu
+from .listing import ListedDcu
 
 VARIABLES = ROCR, HIP, CUDA = "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"
 
 
-def visible(gpus: list[Gpu], environ: Mapping[str, str]) -> tuple[list[Card], list[str]]:
+def visible(gpus: list[ListedDcu], environ: Mapping[str, str]) -> tuple[list[Card], list[str]]:
     """The DCUs, and the problems with the variables. A list ends at its first invalid entry."""
     left = list(enumerate(gpus))
     problems = []

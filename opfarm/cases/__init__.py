@@ -1,1 +1,1 @@
-"""From ops to cases: discovery, ids, fingerprints, inputs and selection."""
+"""A case, where cases come from, and the verdict on one."""

@@ -1,6 +1,7 @@
 """Finding ops: the shipped suite, and the user's own folders."""
 
 import importlib
+import json
 import re
 import sys
 import traceback
@@ -9,11 +10,13 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from opfarm.errors import UsageError
+from opfarm.errors import UsageError, require
 
 if TYPE_CHECKING:
-    from opfarm.suite.op import Op
+    from opfarm.cases.case import Case
+    from opfarm.suite.op import Op, Sample
 
+CASE_LIMIT = 16 << 20  # characters of JSON
 SUITE = Path(importlib.import_module("opfarm.ops").__path__[0])
 
 
@@ -28,9 +31,9 @@ def op_names() -> list[str]:
 
 
 class Catalogue:
-    def __init__(self, own_folders: Iterable[Path] = ()) -> None:
+    def __init__(self, own_folders: Iterable[Path | str] = ()) -> None:
         self.packages = {"opfarm.ops": SUITE}
-        for folder in dict.fromkeys(folder.resolve() for folder in own_folders):
+        for folder in dict.fromkeys(Path(folder).resolve() for folder in own_folders):
             if not op_files(folder):
                 raise UsageError(f"{folder} is no folder of Python files")
             package = ModuleType("opfarm_ops_" + re.sub(r"\W", "_", str(folder)))
@@ -47,6 +50,33 @@ class Catalogue:
             for op in ops:
                 if self.ops.setdefault(op.name, op) is not op:
                     raise UsageError(f"{path} defines {op.name}, and so does {self.ops[op.name].module}")
+
+    def case(self, op: str, sample: "Sample", dtype: str, mode: str = "forward") -> "Case":
+        """A call that need not be among the op's own samples."""
+        from opfarm.cases.case import Case
+
+        require("op", [op], self.ops)
+        try:
+            case = Case(self.ops[op], sample, dtype, mode)
+            case.as_data()  # raises unless its arguments are plain
+        except (TypeError, ValueError) as error:
+            raise UsageError(str(error)) from error
+        return case
+
+    def read_case(self, text: str | bytes) -> "Case":
+        """The inverse of `Case.as_json`."""
+        from opfarm.cases.case import Case
+
+        try:
+            if len(text) > CASE_LIMIT:
+                raise ValueError(f"it is larger than {CASE_LIMIT >> 20} MiB")
+            data = json.loads(text.encode() if isinstance(text, str) else text)  # as bytes, it may start with a BOM
+            require("op", [data["op"]], self.ops)
+            return Case.from_data(data, self.ops[data["op"]])
+        except KeyError as error:
+            raise UsageError(f"this is no case: the key {error} is missing") from error
+        except (TypeError, ValueError, AttributeError, OverflowError, RecursionError) as error:
+            raise UsageError(f"this is no case: {error}") from error
 
 
 def _load(name: str, path: Path) -> "list[Op]":

@@ -8,9 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
+import msgspec
+
+from opfarm.case_id import CaseId
 from opfarm.cases.case import Case, cases_of
 from opfarm.cases.catalogue import Catalogue
 from opfarm.errors import UsageError, require
+from opfarm.suite.inputs import check_names
 from opfarm.suite.op import MODES
 
 FILE_LIMIT = 1 << 20
@@ -32,6 +36,19 @@ class Workload:
     uncovered: list[str]  # what the model calls and the suite lacks
 
 
+class _Entry(msgspec.Struct):
+    op: str
+    dtype: str
+    mode: str
+
+
+class _File(msgspec.Struct, forbid_unknown_fields=True):
+    calls: list[_Entry]
+    uncovered: list[str] = []
+    status: int = 0
+    traced: object = None
+
+
 def load_workload(name_or_path: str, catalogue: Catalogue) -> Workload:
     cases = [case for op in catalogue.ops.values() for case in cases_of(op)]
     known = {name for case in cases for name in case.sample.workloads}
@@ -42,15 +59,14 @@ def load_workload(name_or_path: str, catalogue: Catalogue) -> Workload:
     return Workload(*select_from_file(path, {case.id: case for case in cases if case.tier != "large"}))
 
 
-def select_from_file(path: Path, by_id: Mapping[str, T]) -> tuple[list[T], list[str]]:
+def select_from_file(path: Path, by_id: Mapping[CaseId, T]) -> tuple[list[T], list[str]]:
     """The cases that a workload file calls for, and what it calls that they lack."""
     calls, uncovered = _read(path)
     chosen, missing = [], set(calls)
     for name, case in by_id.items():
-        op, _, dtype, mode = name.split("/")
-        if (op, dtype, mode) in calls:
+        if (call := Call(name.op, name.dtype, name.mode)) in calls:
             chosen.append(case)
-            missing.discard(Call(op, dtype, mode))
+            missing.discard(call)
     return chosen, sorted({*uncovered, *(f"{op} ({dtype}, {mode})" for op, dtype, mode in missing)})
 
 
@@ -77,26 +93,10 @@ def _read(path: Path) -> tuple[set[Call], list[str]]:
     try:
         if path.stat().st_size > FILE_LIMIT:
             raise ValueError("it is larger than 1 MiB")
-        content = json.loads(path.read_bytes())
-        if not (isinstance(content, dict) and isinstance(content.get("calls"), list)):
-            raise ValueError('it needs an object with a list of "calls"')
-        if unknown := content.keys() - {"calls", "uncovered", "status", "traced"}:
-            raise ValueError(f'it can hold "calls", "uncovered", "status" and "traced", but not {min(unknown)!r}')
-        uncovered = content.get("uncovered", [])
-        if not (isinstance(uncovered, list) and all(isinstance(name, str) for name in uncovered)):
-            raise ValueError('"uncovered" must be a list of names')
-        if type(status := content.get("status", 0)) is not int:
-            raise ValueError('"status" must be a whole number')
-        uncovered += [f"all that the traced program did not reach (it ended with status {status})"] * bool(status)
-        return {_call(number, entry) for number, entry in enumerate(content["calls"], 1)}, uncovered
-    except (OSError, ValueError, RecursionError) as error:
+        file = msgspec.convert(json.loads(path.read_bytes()), _File)
+        calls = {Call(*(text.strip().lower() for text in msgspec.structs.astuple(entry))) for entry in file.calls}
+        check_names("mode", sorted(call.mode for call in calls), MODES)
+    except (OSError, ValueError, RecursionError, msgspec.ValidationError) as error:
         raise UsageError(f"{path} is no workload file: {error}") from error
-
-
-def _call(number: int, entry: object) -> Call:
-    if not (isinstance(entry, dict) and all(isinstance(entry.get(field), str) for field in Call._fields)):
-        raise ValueError(f'call {number} needs an "op", a "dtype" and a "mode", each a string')
-    call = Call(*(entry[field].strip().lower() for field in Call._fields))
-    if call.mode not in MODES:
-        raise ValueError(f"call {number} has the mode {call.mode!r}; choose from {', '.join(MODES)}")
-    return call
+    unreached = f"all that the traced program did not reach (it ended with status {file.status})"
+    return calls, file.uncovered + [unreached] * bool(file.status)

@@ -5,12 +5,10 @@ import contextlib
 import gc
 import importlib
 import io
-import os
-import signal
 import sys
 from collections.abc import Iterator, Sequence
 
-from opfarm.errors import UsageError
+from opfarm.errors import exit_status_of
 
 COMMANDS = {
     "run": "run the op suite and record the outcomes",
@@ -47,32 +45,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # a terminal may lack a character
-    try:
-        for name, summary in COMMANDS.items():
-            subparser = subparsers.add_parser(name, help=summary, description=summary)
-            if name in argv[:1]:
-                command = importlib.import_module(f"{__name__}.{name}")
-                command.configure(subparser)
+    for name, summary in COMMANDS.items():
+        subparsers.add_parser(name, help=summary, description=summary)
+
+    def work() -> int:
+        if argv[:1] and argv[0] in COMMANDS:
+            command = importlib.import_module(f"{__name__}.{argv[0]}")
+            command.configure(subparsers.choices[argv[0]])
         args = parser.parse_args(argv)
-        status = int(command.main(args))
-        if sys.stdout:
-            sys.stdout.flush()
-        return status
-    except UsageError as error:
-        _say(f"opfarm: {error}")
-        return 2
-    except BrokenPipeError:
-        sys.stdout = None  # the reader has left, as `head` does; nothing more can be flushed
-        return 128 + signal.SIGPIPE
-    except KeyboardInterrupt:
-        return 128 + signal.SIGINT
-    except Exception:  # Python would exit with 1, which means a finding
-        import traceback
+        return int(command.main(args))
 
-        _say(f"{traceback.format_exc()}opfarm: internal error; this is no verdict on any stack")
-        return os.EX_SOFTWARE
-
-
-def _say(text: str) -> None:
-    with contextlib.suppress(OSError):  # the log's disk may be the trouble
-        print(text, file=sys.stderr)
+    return exit_status_of(work)

@@ -1,27 +1,28 @@
 """`opfarm bisect`: the release that broke or fixed a case."""
 
 import argparse
-import contextlib
-import io
 import json
-import os
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from opfarm.bisection.compiles import bisect_compiles
-from opfarm.bisection.history import Change, Inconclusive, Step, bisect
 from opfarm.cache import cache_dir
+from opfarm.cases.catalogue import Catalogue
 from opfarm.cases.selection import Selection
-from opfarm.commands import run
+from opfarm.engine import Engine
+from opfarm.engine.plan import RunPlan
 from opfarm.errors import SetupError, UsageError, unknown
+from opfarm.reports.bisect.compiles import bisect_compiles
+from opfarm.reports.bisect.culprit import Culprit, Inconclusive, Tried, bisect
+from opfarm.reports.terminal import printable
 from opfarm.runs.run import Run
-from opfarm.runs.table import printable
-from opfarm.stacks.declared import Declared, load_declared, matrix_path, named, nearest
 from opfarm.stacks.device import device_kinds
 from opfarm.stacks.environment import releases
-from opfarm.stacks.python import FRAMEWORKS
+from opfarm.stacks.interpreter import FRAMEWORKS
+from opfarm.stacks.matrix_file import load_specs, matrix_path, named, nearest
+from opfarm.stacks.spec import StackSpec
 from opfarm.stacks.versions import part_name, same_version
 
 INCONCLUSIVE = 3
@@ -48,29 +49,26 @@ def main(args: argparse.Namespace) -> int:
     if not (args.case or args.op or args.workload or entries[0].compile_only):
         raise UsageError("say what to follow, with --case, --op or --workload")
 
-    def trial(release: str, cases: Sequence[str], depth: str = "") -> list[Run]:
-        _say(f"trying {framework} {release}")
-        chosen = {"case": args.case, "op": args.op, "workload": args.workload, "matrix": args.matrix, "depth": depth}
-        chosen.update(
-            stack=f"{nearest(entries, release).name}@{release}", results=args.results or cache_dir() / "bisect"
-        )
-        options = [*chosen.items(), *(("ops", folder) for folder in args.ops), *(("case", case) for case in cases)]
-        with contextlib.redirect_stdout(io.StringIO()):
-            status, runs = run.run_suite(run.parse([f"--{name}={value}" for name, value in options if value]))
-        if status == run.USAGE_ERROR:
-            raise UsageError("nothing was bisected")  # pytest has printed the cause
-        if status == os.EX_SOFTWARE:
-            raise RuntimeError(f"the run of {framework} {release} met a bug in opfarm")
-        return runs
+    catalogue = Catalogue(args.ops)
+    selection = Selection([args.op] if args.op else [], [args.case] if args.case else [], args.workload)
 
-    def report(step: Step) -> None:
+    def trial(release: str, cases: Sequence[str], headers_only: bool = False) -> list[Run]:
+        _say(f"trying {framework} {release}")
+        spec = replace(nearest(entries, release).at(release), headers_only=headers_only)
+        plan = RunPlan([spec], replace(selection, cases=[*selection.cases, *cases]), catalogue)
+        with Engine(catalogue, results=args.results or cache_dir() / "bisect") as engine:
+            list(engine.run_plan(plan))
+        if engine.met_internal_error:
+            raise RuntimeError(f"the run of {framework} {release} met a bug in opfarm")
+        return engine.runs
+
+    def report(step: Tried) -> None:
         _say(f"  {_line(step)}")
 
     try:
         between = _between(ends, releases(entries[0]))
         if entries[0].compile_only:
-            selection = Selection([args.op] if args.op else [], [args.case] if args.case else [], args.workload)
-            change = bisect_compiles(between, selection, lambda depth: partial(trial, depth=depth), report)
+            change = bisect_compiles(between, selection, partial(trial, headers_only=True), trial, report)
         else:
             change = bisect(between, trial, report)
     except (Inconclusive, SetupError) as error:
@@ -89,9 +87,9 @@ def _ends(texts: Sequence[str]) -> tuple[str, list[str]]:
     return framework, list(versions)
 
 
-def _entries(args: argparse.Namespace, framework: str) -> list[Declared]:
+def _entries(args: argparse.Namespace, framework: str) -> list[StackSpec]:
     """Entries of one kind of stack, of which each release takes the nearest."""
-    listed = load_declared(args.matrix)
+    listed = load_specs(args.matrix)
     entries = [named(listed, args.stack)] if args.stack else listed
     device = args.device or (None if args.stack or args.compile_only else "cpu")
     architecture = args.compile_only or (entries[0].compile_only if args.stack else "")
@@ -115,7 +113,7 @@ def _between(ends: Sequence[str], listed: list[str]) -> list[str]:
     return listed[min(positions) : max(positions) + 1]
 
 
-def _text(framework: str, change: Change) -> str:
+def _text(framework: str, change: Culprit) -> str:
     culprits = " or ".join(step.release for step in (*change.skipped, change.after))
     lines = [f"{framework} {culprits} {change.verb} {change.case}"]
     lines += [f"  {_line(step)}" for step in (change.before, *change.skipped, change.after)]
@@ -124,13 +122,13 @@ def _text(framework: str, change: Change) -> str:
     return "\n".join([*lines, f"{len(change.steps)} releases were run. The others may hold further changes."])
 
 
-def _json(framework: str, change: Change) -> str:
+def _json(framework: str, change: Culprit) -> str:
     steps = {name: [step._asdict() for step in getattr(change, name)] for name in ("skipped", "steps")}
     pair = {"before": change.before._asdict(), "after": change.after._asdict()}
     return json.dumps({"framework": framework, "case": change.case, "change": change.verb, **pair, **steps})
 
 
-def _line(step: Step) -> str:
+def _line(step: Tried) -> str:
     return f"{step.release}: {step.outcome}{': ' if step.detail else ''}{step.detail}"
 
 

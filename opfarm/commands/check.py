@@ -7,24 +7,24 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+from opfarm.case_id import CaseId
 from opfarm.commands import collecting_rarely
-from opfarm.compare.answer import Question, Source, answer
-from opfarm.compare.pairing import candidates
-from opfarm.compare.remedy import Remedies
-from opfarm.compare.render import as_json, as_markdown, as_text
-from opfarm.compare.report import EXIT_STATUS
-from opfarm.compare.rule import Evidence
-from opfarm.compare.scope import scope_of
-from opfarm.compare.selector import Selector, parse_selector
-from opfarm.errors import SetupError, UsageError, require
+from opfarm.errors import UsageError, require
+from opfarm.reports.check.answer import Question, Source, answer
+from opfarm.reports.check.pairing import candidates
+from opfarm.reports.check.remedy import Remedies
+from opfarm.reports.check.render import as_json, as_markdown, as_text
+from opfarm.reports.check.report import EXIT_STATUS
+from opfarm.reports.check.rule import Evidence
+from opfarm.reports.check.selector import Selector, parse_selector
+from opfarm.reports.terminal import printable, warn_of
 from opfarm.runs.listing import Listing
 from opfarm.runs.matrix import Archive
-from opfarm.runs.suite import Suite, index_suite, shipped_suite
-from opfarm.runs.table import printable, warn_of
+from opfarm.runs.scope import scope_of
+from opfarm.runs.suite_index import SuiteIndex, index_suite, shipped_suite
 from opfarm.stacks.device import device_kinds
 from opfarm.stacks.host import Host
-from opfarm.stacks.python import FRAMEWORKS
-from opfarm.stacks.stack import Unavailable
+from opfarm.stacks.interpreter import FRAMEWORKS
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -93,12 +93,12 @@ def _check(args: argparse.Namespace) -> int:
     return EXIT_STATUS[report.verdict]
 
 
-def _open(args: argparse.Namespace, workload_file: str | None) -> tuple[Source, Suite]:
+def _open(args: argparse.Namespace, workload_file: str | None) -> tuple[Source, SuiteIndex]:
     own = index_suite(args.ops) if args.ops else None
     if workload_file:
         own = (own or shipped_suite()).with_workload(workload_file)
     if args.results.startswith(("http://", "https://", "file://")):
-        from opfarm.compare.published import Site
+        from opfarm.reports.check.published import Site
 
         if args.run:
             raise UsageError("--run stores runs, so --results must be a folder")
@@ -130,7 +130,7 @@ def _device_with(side: Selector) -> str:
     return devices[0] if len(devices) == 1 else "cpu"
 
 
-def _run_what_lacks(side: Selector, question: Question, results: Path, suite: Suite) -> None:
+def _run_what_lacks(side: Selector, question: Question, results: Path, suite: SuiteIndex) -> None:
     done: set[str] = set()
     for _ in range(2):  # the stack that gets built may be another than the one whose gaps were filled
         if lacking := [case for case in _lacking(side, question, results, suite) if case not in done]:
@@ -138,7 +138,7 @@ def _run_what_lacks(side: Selector, question: Question, results: Path, suite: Su
             done.update(lacking)
 
 
-def _lacking(side: Selector, question: Question, results: Path, suite: Suite) -> list[str]:
+def _lacking(side: Selector, question: Question, results: Path, suite: SuiteIndex) -> list[CaseId]:
     archive, cases = Archive(Listing(results), suite), question.scope.cases
     headers = sorted(candidates(side, question.headers(archive), is_target=True), key=lambda header: header.recency)
     working = [header for header in headers if not (header.setup_error or header.stack.is_compile_only)]
@@ -146,25 +146,24 @@ def _lacking(side: Selector, question: Question, results: Path, suite: Suite) ->
     return cases if not due else due[-1] if all(due) else []
 
 
-def _run(side: Selector, question: Question, results: Path, lacking: list[str]) -> None:
-    from opfarm.commands.run import parse, run_suite, run_version
-    from opfarm.session.subject import Subject
+def _run(side: Selector, question: Question, results: Path, lacking: list[CaseId]) -> None:
+    from opfarm.cases.selection import Selection
+    from opfarm.engine.plan import RunPlan
+    from opfarm.reports.running import run_aloud
+    from opfarm.stacks.installation import available
+    from opfarm.stacks.matrix_file import load_specs, named, names_with
 
     scope = question.scope
     print(f"opfarm: running {len(lacking)} cases on {side.text}")
-    whole = len(lacking) == len(scope.cases) and not (scope.tier or scope.ops)
-    workload, cases = (scope.workload, []) if whole else (None, lacking)
     if side.declared:
-        try:
-            Subject.of(side.declared).prepare(print)
-        except Unavailable as error:
-            raise UsageError(f"this machine cannot have {side.text}: {error}") from error
-        except SetupError:  # the stack's own failure, which the run records
-            pass
-        chosen = [*([f"--workload={workload}"] if workload else []), *(f"--case={case}" for case in cases)]
-        run_suite(parse([f"--stack={side.text}", f"--results={results}", *chosen]))
+        specs = available([side.declared], side.text, print)
     elif side.versions:
-        part = min(side.versions, key=lambda part: part not in FRAMEWORKS)
-        run_version(part, side.versions[part], str(question.device), results, workload, cases)
+        listed, part = load_specs(), min(side.versions, key=lambda part: part not in FRAMEWORKS)
+        names = names_with(listed, part, side.versions[part], str(question.device))
+        specs = available([named(listed, name) for name in names], f"{side.text} on {question.device}", print)
     else:
         raise UsageError(f"--run cannot build {side.text}: name a version too, as in torch==2.13.0,{side.text}")
+    is_whole = len(lacking) == len(scope.cases) and not (scope.tier or scope.ops)
+    run_aloud(
+        RunPlan(specs, Selection(workload=scope.workload) if is_whole else Selection(cases=lacking)), results=results
+    )

@@ -10,17 +10,17 @@ from pathlib import Path
 
 from opfarm.commands import collecting_rarely
 from opfarm.errors import UsageError, require
-from opfarm.nightly import ci, parcel, verdict
-from opfarm.nightly.job import Job
-from opfarm.nightly.plan import Plan
-from opfarm.nightly.sending import NotSent, send, with_sent
-from opfarm.nightly.settings import FILE, RESULTS, load_settings
-from opfarm.nightly.zone import local_zone_name, repeated_hours, zone_named
-from opfarm.runners.runner import GITHUB, GITLAB, load_runners
-from opfarm.runs.markdown import table
+from opfarm.farm.night import ci, transfer, verdict
+from opfarm.farm.night.job import Job
+from opfarm.farm.night.plan import NightPlan
+from opfarm.farm.night.sending import NotSent, send, with_sent
+from opfarm.farm.night.settings import FILE, RESULTS, load_settings
+from opfarm.farm.night.zone import local_zone_name, repeated_hours, zone_named
+from opfarm.farm.runners.runner import GITHUB, GITLAB, load_runners
+from opfarm.reports.markdown import table
+from opfarm.reports.terminal import printable
 from opfarm.runs.run import moment, now
-from opfarm.runs.table import printable
-from opfarm.stacks.declared import load_declared
+from opfarm.stacks.matrix_file import load_specs
 from opfarm.stacks.prune import prune
 
 
@@ -76,8 +76,8 @@ def main(args: argparse.Namespace) -> int:
         raise UsageError(str(error)) from error
 
 
-def _load_plan() -> Plan:
-    return Plan(load_declared(), load_runners())
+def _load_plan() -> NightPlan:
+    return NightPlan(load_specs(), load_runners())
 
 
 def _init(args: argparse.Namespace) -> None:
@@ -136,16 +136,16 @@ def _send(args: argparse.Namespace) -> int:
 
 def _export(args: argparse.Namespace) -> None:
     if args.results:
-        count = parcel.export_runs(args.results, args.file)
+        count = transfer.export_runs(args.results, args.file)
     else:
         settings = load_settings()
         with settings.locked():
-            count = parcel.export_runs(settings.outbox, args.file)
+            count = transfer.export_runs(settings.outbox, args.file)
     print(f"files packed into {args.file}: {count}")
 
 
 def _import(args: argparse.Namespace) -> None:
-    print(f"new files in {args.results}: {parcel.import_runs(args.file, args.results)}")
+    print(f"new files in {args.results}: {transfer.import_runs(args.file, args.results)}")
 
 
 def _prune(args: argparse.Namespace) -> None:

@@ -8,10 +8,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from opfarm.errors import SetupError, UsageError
-from opfarm.launch.link import close_links, reach
 from opfarm.stacks.device import Probe, device_kinds
-from opfarm.stacks.launcher import DEFAULT_PYTHON
-from opfarm.stacks.python import Interpreter, inspect_python
+from opfarm.stacks.interpreter import Interpreter, inspect_python
+from opfarm.stacks.launch.link import close_links, reach
+from opfarm.stacks.launch.prefix import DEFAULT_PYTHON
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from opfarm.commands import collecting_rarely
 from opfarm.errors import UsageError
-from opfarm.runs.table import warn_of
-from opfarm.site.build import Build
-from opfarm.site.folder import replace_site
-from opfarm.stacks.declared import load_declared
+from opfarm.reports.site.builder import SiteBuilder
+from opfarm.reports.site.folder import replace_site
+from opfarm.reports.terminal import warn_of
+from opfarm.stacks.matrix_file import load_specs
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -24,7 +24,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     if not args.results.is_dir():
         raise UsageError(f"there is no folder {args.results}; `opfarm run` makes it, or name another with --results")
-    build = Build(args.results, load_declared(args.matrix))
+    build = SiteBuilder(args.results, load_specs(args.matrix))
     replace_site(args.out, build.files())
     warn_of(build.damaged.values(), build.warnings)
     page, stacks = args.out.absolute() / "index.html", len(build.record.sides)

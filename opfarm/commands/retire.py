@@ -4,10 +4,10 @@ import argparse
 from pathlib import Path
 
 from opfarm.errors import UsageError, require
+from opfarm.reports.terminal import printable
 from opfarm.runs.listing import Listing
 from opfarm.runs.retirement import EVERY_CARD, retire
 from opfarm.runs.runfile import read_header
-from opfarm.runs.table import printable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -9,17 +9,17 @@ from fnmatch import filter as matching
 from pathlib import Path
 
 from opfarm.errors import SetupError, UsageError, require
-from opfarm.nightly.report import reports_of
-from opfarm.nightly.sending import with_sent
-from opfarm.nightly.settings import RESULTS, load_settings
-from opfarm.nightly.zone import zone_named
-from opfarm.runners import registration
-from opfarm.runners.actions import TOKEN, Actions
-from opfarm.runners.agent import installation_of
-from opfarm.runners.runner import AGENTS, CRON, MANUAL, Runner, load_runners, path_of, probe_runner
-from opfarm.runs.table import printable, warn_of
-from opfarm.stacks.declared import load_declared
-from opfarm.stacks.stack import activated
+from opfarm.farm.night.job_report import reports_of
+from opfarm.farm.night.sending import with_sent
+from opfarm.farm.night.settings import RESULTS, load_settings
+from opfarm.farm.night.zone import zone_named
+from opfarm.farm.runners import registration
+from opfarm.farm.runners.actions import TOKEN, Actions
+from opfarm.farm.runners.agent import installation_of
+from opfarm.farm.runners.runner import AGENTS, CRON, MANUAL, Runner, load_runners, path_of, probe_runner
+from opfarm.reports.terminal import printable, warn_of
+from opfarm.stacks.activation import activated
+from opfarm.stacks.matrix_file import load_specs
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -56,7 +56,7 @@ def main(args: argparse.Namespace) -> int:
 
 
 def _register(args: argparse.Namespace) -> None:
-    record, names = path_of(args.name), [stack.name.lower() for stack in load_declared()]
+    record, names = path_of(args.name), [stack.name.lower() for stack in load_specs()]
     for pattern in args.stack:
         if not matching(names, pattern.lower()):
             raise UsageError(f"--stack {pattern} matches no stack of matrix.yaml")

@@ -5,11 +5,11 @@ import sys
 from pathlib import Path
 
 from opfarm.commands import collecting_rarely
-from opfarm.compare.rule import Evidence
 from opfarm.errors import UsageError
+from opfarm.reports.check.rule import Evidence
+from opfarm.reports.terminal import grid, json_lines, legend, printable, warn_of
 from opfarm.runs.matrix import load_matrix
-from opfarm.runs.suite import index_suite, shipped_suite
-from opfarm.runs.table import grid, json_lines, legend, printable, warn_of
+from opfarm.runs.suite_index import index_suite, shipped_suite
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -9,10 +9,10 @@ from dataclasses import asdict
 from pathlib import Path
 
 from opfarm.cases.catalogue import Catalogue
+from opfarm.cases.trace.coverage import Coverage, coverage_of
+from opfarm.cases.trace.program import trace_program
 from opfarm.cases.workload import is_replaceable, workload_text
 from opfarm.errors import UsageError
-from opfarm.trace.coverage import Coverage, coverage_of
-from opfarm.trace.program import trace_program
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -58,7 +58,7 @@ def _read(path: str) -> str:
 def _passing(result: Triage, results: Path) -> "list[Stack]":
     if result.outcome == "none" or not (result.op and results.is_dir()):
         return []
-    from opfarm.compare.passing import stacks_passing
+    from opfarm.reports.check.passing import stacks_passing
 
     return stacks_passing(results, result.op, result.dtype, result.outcome, result.framework)
 
@@ -80,6 +80,6 @@ def _describe(result: Triage, passing: "list[Stack]") -> str:
 
 
 def _named(stack: "Stack") -> str:
-    from opfarm.runs.table import printable
+    from opfarm.reports.terminal import printable
 
     return printable(f"{stack.title} ({stack.chip}): {stack.id}")

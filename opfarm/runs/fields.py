@@ -6,28 +6,34 @@ import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict
-from dataclasses import fields as fields_of
 from functools import lru_cache
 from itertools import repeat
-from typing import Any
+from typing import Any, get_type_hints
 
+import msgspec
+
+from opfarm.case_id import read_id
 from opfarm.outcome import Outcome
 from opfarm.runs import format1
 from opfarm.runs.run import COLUMNS, Header, Result, moment
 from opfarm.stacks.stack import Stack
 
 FORMAT = 2
-MALFORMED = (OSError, ValueError, TypeError, KeyError, AttributeError, RecursionError, OverflowError, lzma.LZMAError)
+MALFORMED = (
+    OSError,
+    ValueError,
+    TypeError,
+    LookupError,
+    AttributeError,
+    RecursionError,
+    OverflowError,
+    lzma.LZMAError,
+    msgspec.ValidationError,
+)
 
 _OUTCOMES = {outcome.value: outcome for outcome in Outcome}
-_HEADER_FIELDS = {field.name for field in fields_of(Header)}
-_NUMBERS = {float, int, type(None)}
-_VALUES = {*_NUMBERS, str}
-_COLUMN_TYPES: dict[str, set[Any]] = {
-    **dict.fromkeys(("error", "allowance", "peak_mib", "own_mib"), _NUMBERS),
-    **dict.fromkeys(("expected", "actual"), _VALUES),
-    "position": {list, type(None)},
-}
+_COLUMN_TYPES = get_type_hints(Result) | {"case": str}
+_MEASURED = "error", "allowance", "expected", "actual"
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?Z", re.ASCII)  # so that times sort as text
 
 
@@ -50,14 +56,8 @@ def parse_header(line: bytes) -> tuple[Header, Sequence[str] | None]:
 
 
 def header_of(fields: Mapping[str, Any]) -> Header:
-    known = {name: fields[name] for name in _HEADER_FIELDS & fields.keys()}
-    known.setdefault("setup_fault", format1.setup_fault(known.get("setup_error")))
-    header = Header(**{**known, "stack": _stack_of(json.dumps(fields["stack"]))})
-    texts = header.runner, header.setup_log, header.setup_fault, header.build, header.log_file
-    _require(str, (*texts, header.finished or "", header.setup_error or "", *header.cards, *header.entries))
-    _require(list, (header.cards, header.entries))
-    _require(bool, [header.complete, *header.capabilities.values()])
-    _require(int, header.counts.values())
+    given = {"setup_fault": format1.setup_fault(fields.get("setup_error")), **fields}
+    header = msgspec.convert(given | {"stack": _stack_of(json.dumps(fields["stack"]))}, Header)
     if not _OUTCOMES.keys() >= header.counts.keys():
         raise ValueError("its header counts an outcome that this opfarm does not know")
     if header.setup_error and header.counts:
@@ -69,35 +69,25 @@ def header_of(fields: Mapping[str, Any]) -> Header:
 
 @lru_cache(maxsize=1024)
 def _stack_of(text: str) -> Stack:
-    stack = Stack(**json.loads(text))
-    _require(str, (stack.chip, stack.family, *stack.versions.values()))
-    _require(bool, stack.settings.values())
-    _require(int, stack.precision.values())
+    stack = msgspec.convert(json.loads(text), Stack)
     if not re.fullmatch(r"\w+-\w+", f"{stack.framework}-{stack.device}", re.ASCII):  # they become file names
         raise ValueError("its framework or device is no plain name")
     return stack
 
 
-def _require(kind: type, values: Iterable[object]) -> None:
-    if not set(map(type, values)) <= {kind}:
-        raise ValueError("its header holds the wrong kind of value")
-
-
-def checked(name: str, values: list[Any]) -> list[Any]:
+def checked(name: str, given: object) -> list[Any]:
     """A column as JSON has it, with the types of a `Result`."""
-    if not isinstance(values, list) or not (types := set(map(type, values))) <= _COLUMN_TYPES.get(name, {str}):
-        raise ValueError(f"its {name} column holds the wrong kind of value")
-    if name == "case" and not set(map(str.count, values, repeat("/"))) <= {3}:
-        raise ValueError("a case id is not op/sample/dtype/mode")
-    if name in ("outcome", "failure") and not {*_OUTCOMES, *[""] * (name == "failure")} >= set(values):
+    try:
+        values: list[Any] = msgspec.convert(given, list[_COLUMN_TYPES[name]])  # type: ignore[valid-type]
+    except msgspec.ValidationError as error:
+        raise ValueError(f"its {name} column holds a value that this opfarm does not know: {error}") from error
+    if name == "failure" and not {*_OUTCOMES, ""} >= set(values):
         raise ValueError("it holds an outcome that this opfarm does not know")
-    if name in ("expected", "actual") and str in types:
+    if name in ("expected", "actual"):
         [float(value) for value in values if type(value) is str]
-    elif float in types and not all(map(math.isfinite, filter(None, values))):
+    if name in _MEASURED and not all(math.isfinite(value) for value in filter(None, values) if type(value) is float):
         raise ValueError(f"its {name} column holds a number that is not finite")
-    if list in types:
-        return [value if value is None else tuple(map(int, value)) for value in values]
-    return list(map(_OUTCOMES.__getitem__, values)) if name == "outcome" else values
+    return list(map(read_id, values)) if name == "case" else values
 
 
 class Table:

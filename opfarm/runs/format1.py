@@ -7,6 +7,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
+from opfarm.case_id import CaseId
 from opfarm.outcome import Outcome, Reason
 from opfarm.runs.run import MACHINE, STACK
 
@@ -39,13 +40,12 @@ def setup_fault(cause: str | None) -> str:
     return "" if not cause else MACHINE if _MACHINES_TROUBLE.search(cause) else STACK
 
 
-def fingerprints(cases: Sequence[str], old: Sequence[str], is_demoted: bool) -> list[str]:
+def fingerprints(cases: Sequence[CaseId], old: Sequence[str], is_demoted: bool) -> list[str]:
     """What the suite of format 1 has under today's way of making them. Those of other ops stay, and are outdated."""
     table, found = _table(), list(old)
     samples, rules, mark = table["samples"], table["rules"], table["demotion"] * is_demoted
     for row, case in enumerate(cases):
-        op, _, kind = case.split("/", 2)
-        if (sample := samples.get(old[row])) and (rule := rules.get(op, {}).get(kind)):
+        if (sample := samples.get(old[row])) and (rule := rules.get(case.op, {}).get(f"{case.dtype}/{case.mode}")):
             found[row] = f"{sample}.{rule}{mark}"
     return found
 

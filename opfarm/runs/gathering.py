@@ -1,7 +1,6 @@
 """Which results of a stack's runs still stand: each until its own card has run the case on three later nights."""
 
 import contextlib
-import sys
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Set
 from datetime import timedelta
@@ -11,6 +10,7 @@ from operator import is_, is_not
 from pathlib import Path
 from typing import ClassVar
 
+from opfarm.case_id import CaseId
 from opfarm.outcome import Outcome
 from opfarm.runs.evidence import merged
 from opfarm.runs.fields import Table
@@ -21,7 +21,7 @@ from opfarm.runs.runfile import DamagedRun, coverage_of, reading
 NIGHTS = 3
 NIGHT_GAP = timedelta(hours=12)
 
-Key = tuple[str, str, str]  # a case, its fingerprint and a card
+Key = tuple[CaseId, str, str]  # a case, its fingerprint and a card
 
 _MOST_COVERAGES = 48
 
@@ -62,13 +62,13 @@ class _Coverage:
     _known: ClassVar[dict[str, "_Coverage"]] = {}
     _keys: ClassVar[dict[Key, Key]] = {}  # one object for equal keys, which sets then compare by identity
 
-    def __init__(self, columns: tuple[list[str], list[str], list[str]], has_evidence: bytes) -> None:
+    def __init__(self, columns: tuple[list[CaseId], list[str], list[str]], has_evidence: bytes) -> None:
         self._made_from = columns, has_evidence
-        cases, keys = list(map(sys.intern, columns[0])), list(zip(*columns, strict=True))
+        cases, keys = columns[0], list(zip(*columns, strict=True))
         self.rows = dict(compress(zip(map(self._keys.setdefault, keys, keys), count()), has_evidence))
         self.keys, self.cases = frozenset(self.rows), frozenset(compress(cases, has_evidence))
         self.gaps = {case: row for row, case in enumerate(columns[0]) if not has_evidence[row]}  # `not-run`
-        self.keys_of = cache(lambda prefixes: frozenset(key for key in self.keys if key[0].startswith(prefixes)))
+        self.keys_of = cache(lambda ops: frozenset(key for key in self.keys if key[0].op in ops))
 
     @classmethod
     def named(cls, name: str | None) -> "_Coverage | None":
@@ -89,8 +89,11 @@ class _Coverage:
 
 
 def gather(
-    runs: Sequence[Stored], current: Mapping[str, str], is_dropped: Callable[[str], bool], ops: Collection[str] = ()
-) -> tuple[dict[str, Side], dict[Path, DamagedRun]]:
+    runs: Sequence[Stored],
+    current: Mapping[CaseId, str],
+    is_dropped: Callable[[CaseId], bool],
+    ops: Collection[str] = (),
+) -> tuple[dict[CaseId, Side], dict[Path, DamagedRun]]:
     """Of one stack: each case's merged result, dated by its newest run, and the runs that were needed but damaged.
 
     `current` has today's fingerprints. With `ops`, only their cases are gathered.
@@ -124,18 +127,20 @@ def _order(run: Stored) -> tuple[str, str, str]:
 class _Gathering:
     """It opens only the runs that can add to the evidence."""
 
-    def __init__(self, current: Mapping[str, str], is_dropped: Callable[[str], bool], ops: Collection[str]) -> None:
-        self._current, self._is_dropped, self._prefixes = current, is_dropped, tuple(f"{op}/" for op in ops)
+    def __init__(
+        self, current: Mapping[CaseId, str], is_dropped: Callable[[CaseId], bool], ops: Collection[str]
+    ) -> None:
+        self._current, self._is_dropped, self._ops = current, is_dropped, frozenset(ops)
         self._windows: dict[str, _Window] = defaultdict(_Window)
-        self._newest: dict[str, Side] = {}
-        self._older: dict[str, list[Side]] = defaultdict(list)
-        self._gaps: dict[str, Side] = {}
-        self._evident: set[str] = set()  # the cases that a later run has evidence for
-        self._listed: set[str] = set()  # those that it holds at all
-        self._gone: set[str] = set()
+        self._newest: dict[CaseId, Side] = {}
+        self._older: dict[CaseId, list[Side]] = defaultdict(list)
+        self._gaps: dict[CaseId, Side] = {}
+        self._evident: set[CaseId] = set()  # the cases that a later run has evidence for
+        self._listed: set[CaseId] = set()  # those that it holds at all
+        self._gone: set[CaseId] = set()
         self._noted: set[_Coverage] = set()
 
-    def cells(self, runs: Sequence[Stored]) -> dict[str, Side]:
+    def cells(self, runs: Sequence[Stored]) -> dict[CaseId, Side]:
         """`runs` go from new to old. Results under a case's current definition come first, and else the newest's."""
         unnamed, spent = {run.header.runner for run in runs if not run.header.cards}, set()
         for run in runs:
@@ -157,7 +162,7 @@ class _Gathering:
         """Whether any of its results still stands."""
         header, window = run.header, self._windows[run.header.runner] if run.header.recency else _Window()
         known = _Coverage.named(name)
-        keys, gaps = self._news(known, run, window) if known else (set[Key](), set[str]())
+        keys, gaps = self._news(known, run, window) if known else (set[Key](), set[CaseId]())
         if known and not (keys or gaps):
             self._note(known)
             return False
@@ -183,21 +188,21 @@ class _Gathering:
                 self._older[result.case].append(side)
         return True
 
-    def _news(self, coverage: _Coverage, run: Stored, window: _Window) -> tuple[Set[Key], set[str]]:
+    def _news(self, coverage: _Coverage, run: Stored, window: _Window) -> tuple[Set[Key], set[CaseId]]:
         """What a run may add: results that no later nights have replaced, and gaps that no later run lists."""
         gaps = coverage.gaps.keys() - self._listed
         unseen = gaps if coverage in self._noted else (coverage.cases - self._evident) | gaps
         if len(unseen) < len(coverage.cases) + len(coverage.gaps) and all(map(self._is_dropped, unseen)):
             self._gone |= unseen  # they have left the suite, and later runs have repeated the rest
-        keys = (coverage.keys_of(self._prefixes) if self._prefixes else coverage.keys) - window.closed
+        keys = (coverage.keys_of(self._ops) if self._ops else coverage.keys) - window.closed
         if self._newest or self._gone:
             window.closed |= (needless := {key for key in keys - window.seen if self._is_needless(*key[:2])})
             keys = keys - needless if needless else keys
         if run.retired:
             keys = frozenset(key for key in keys if key[2] not in run.retired)
-        return keys, {case for case in gaps - self._gone if case.startswith(self._prefixes or "")}
+        return keys, {case for case in gaps - self._gone if not self._ops or case.op in self._ops}
 
-    def _is_needless(self, case: str, mark: str) -> bool:
+    def _is_needless(self, case: CaseId, mark: str) -> bool:
         newest = self._newest.get(case)
         return case in self._gone or bool(newest and mark not in (newest.result.fingerprint, self._current.get(case)))
 

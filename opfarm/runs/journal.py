@@ -1,7 +1,6 @@
 """A run in progress: one line for each result as it comes, so that a kill at any moment loses none."""
 
 import contextlib
-import fcntl
 import json
 import os
 from collections import Counter
@@ -18,24 +17,30 @@ from opfarm.runs.runfile import DamagedRun, reading, stamp_of, write_run
 SUFFIX = ".journal"
 
 _NEEDED = "fingerprint", "reason"
-_PLANNED = {"fingerprint": "", "outcome": Outcome.NOT_RUN.value, "detail": "interrupted"}
+_PLANNED = {"fingerprint": "", "outcome": Outcome.NOT_RUN.value, "detail": "interrupted", "reason": Reason.INTERRUPTED}
 
 
 class Journal:
     def __init__(self, results: Path, header: Header, planned: Iterable[str]) -> None:
+        from filelock import lock_descriptor  # slow to import, and readers have no use for it
+
         folder = results / header.stack.id
         folder.mkdir(parents=True, exist_ok=True)
         self.path = folder / f"{stamp_of(header.started)}-{os.urandom(2).hex()}{SUFFIX}"
         draft = self.path.with_suffix(".draft")
         self._file, self._unwritten = draft.open("xb", buffering=0), b""
         try:
-            fcntl.flock(self._file, fcntl.LOCK_EX)  # held for as long as this process lives
+            lock_descriptor(self._file.fileno())  # held for as long as this process lives
             self._write(header_line(header) + json_line(list(planned)))
             draft.replace(self.path)
         except OSError:
             self._file.close()
             draft.unlink()
             raise
+
+    def plan(self, cases: Iterable[str]) -> None:
+        """More cases, each `not-run` until it has a result."""
+        self._write(json_line(list(cases)))
 
     def add(self, result: Result) -> None:
         fields = zip(COLUMNS, result, strict=False)
@@ -58,10 +63,17 @@ def read_journal(path: Path, finished: str | None = None) -> Run:
     """What was planned and has no result yet is `not-run`."""
     with reading(path):
         head, plan, *lines, _unfinished = path.read_bytes().split(b"\n")
-        (header, is_current), rows = parse_header(head), list(map(json.loads, lines))
-        results = table_of(rows).results() if is_current else _of_format_1(header, rows)
-        planned = table_of([{**_PLANNED, "case": case, "reason": Reason.INTERRUPTED} for case in json.loads(plan)])
-        results = list({result.case: result for result in (*planned.results(), *results)}.values())
+        (header, is_current), rows, plans = parse_header(head), list(map(json.loads, lines)), [json.loads(plan)]
+        if is_current:
+            plans += (row for row in rows if isinstance(row, list))
+            given = table_of([row for row in rows if not isinstance(row, list)]).results()
+        else:
+            given = _of_format_1(header, rows)
+        planned = table_of([{**_PLANNED, "case": case} for cases in plans for case in cases]).results()
+        by_case: dict[str, Result] = {}
+        for result in (*planned, *given):
+            by_case[result.case] = by_case[result.case].then(result) if result.case in by_case else result
+        results = list(by_case.values())
     complete = not header.setup_error and not any(result.is_interrupted for result in results)
     counts = Counter(result.outcome for result in results)
     ordered = {outcome.value: counts[outcome] for outcome in reversed(Outcome) if counts[outcome]}
@@ -84,9 +96,12 @@ def _of_format_1(header: Header, rows: list[list[object]]) -> list[Result]:
 
 def seal_abandoned(results: Path) -> None:
     """Turn the journals of killed runs into run files."""
+    from filelock import lock_descriptor
+
     for path in results.glob(f"*/*{SUFFIX}"):
         with contextlib.suppress(OSError, DamagedRun), path.open("r+b") as file:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if not lock_descriptor(file.fileno(), blocking=False):
+                continue
             if any(path.parent.glob(f"{path.stem}-*.run")):  # killed between the two steps of sealing
                 path.unlink()
             else:

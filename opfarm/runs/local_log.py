@@ -4,10 +4,11 @@ import contextlib
 import os
 
 from opfarm.cache import cache_dir
+from opfarm.eviction import trim_files
 from opfarm.runs.runfile import stamp_of
 
 FOLDER = "logs"
-BUDGET_BYTES = 1 << 30
+BUDGET_BYTES, MOST_LOGS = 1 << 30, 1024
 
 
 class LocalLog:
@@ -18,7 +19,7 @@ class LocalLog:
         self.path, self.is_used = cache_dir() / self.name, False
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            self._trim()
+            trim_files(self.path.parent.glob("*"), BUDGET_BYTES, MOST_LOGS)
             self.path.touch(0o600)
         except OSError:
             self.name = ""
@@ -28,11 +29,3 @@ class LocalLog:
             file.seek(0, os.SEEK_END)
             file.write("\n".join([f"=== {title}", *filter(None, texts), "\n"]))
             self.is_used = True
-
-    def _trim(self) -> None:
-        total = 0
-        for path in sorted(self.path.parent.iterdir(), reverse=True):
-            with contextlib.suppress(FileNotFoundError):
-                total += max(path.stat().st_size, 1 << 20)  # so that empty ones go too
-                if total > BUDGET_BYTES:
-                    path.unlink()

@@ -6,12 +6,13 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
+from opfarm.case_id import CaseId
 from opfarm.runs import journal, runfile
 from opfarm.runs.gathering import first_failures, gather
 from opfarm.runs.listing import Listing, Stored
 from opfarm.runs.run import Header, Result, Run, Side
 from opfarm.runs.runfile import DamagedRun
-from opfarm.runs.suite import Suite, shipped_suite
+from opfarm.runs.suite_index import SuiteIndex, shipped_suite
 from opfarm.stacks.device import device_kinds
 from opfarm.stacks.stack import BUILD, Stack
 from opfarm.stacks.versions import same_version
@@ -20,9 +21,9 @@ from opfarm.stacks.versions import same_version
 @dataclass
 class Column:
     newest: Header
-    cells: dict[str, Result] = field(default_factory=dict)
-    dates: dict[str, str] = field(default_factory=dict)  # when the newest run behind each cell started
-    runners: dict[str, str] = field(default_factory=dict)  # and where
+    cells: dict[CaseId, Result] = field(default_factory=dict)
+    dates: dict[CaseId, str] = field(default_factory=dict)  # when the newest run behind each cell started
+    runners: dict[CaseId, str] = field(default_factory=dict)  # and where
     doubts: list[str] = field(default_factory=list)  # damaged runs that may hold a failure, within the results folder
     breakdowns: list[Header] = field(default_factory=list)  # other runners and cards on which it does not start
 
@@ -30,7 +31,7 @@ class Column:
     def stack(self) -> Stack:
         return self.newest.stack
 
-    def sides(self, case: str) -> tuple[Side, ...]:
+    def sides(self, case: CaseId) -> tuple[Side, ...]:
         if not (result := self.cells.get(case)):
             return ()
         return result.sides or (Side(self.runners[case], self.dates[case], result),)
@@ -43,7 +44,7 @@ class Matrix:
     warnings: list[str] = field(default_factory=list)
 
 
-def load_matrix(results: Path, ops: Collection[str] = (), suite: Suite | None = None) -> Matrix:
+def load_matrix(results: Path, ops: Collection[str] = (), suite: SuiteIndex | None = None) -> Matrix:
     """With `ops`, only their cells."""
     archive = Archive(Listing(results), suite or shipped_suite())
     columns = [archive.column(header.stack, ops) for header in archive.headers]
@@ -57,9 +58,9 @@ def read(path: Path) -> Run:
 class Archive:
     """The runs of a results folder, or some of them, read as if there were no others."""
 
-    def __init__(self, listing: Listing, suite: Suite, runs: Iterable[Stored] | None = None) -> None:
+    def __init__(self, listing: Listing, suite: SuiteIndex, runs: Iterable[Stored] | None = None) -> None:
         self.listing, self.suite, self.damaged = listing, suite, listing.damaged
-        self.is_dropped: Callable[[str], bool] = suite.is_dropped
+        self.is_dropped: Callable[[CaseId], bool] = suite.is_dropped
         self.runs: dict[str, list[Stored]] = defaultdict(list)  # by stack id
         self._origins: dict[str, dict[tuple[str, str], Result]] = {}
         for run in listing.runs if runs is None else runs:

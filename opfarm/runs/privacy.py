@@ -127,8 +127,8 @@ class Scrubber:
         self._rules = [(re.compile(pattern), replacement) for pattern, replacement in rules]
         self._line = cache(self._scrubbed_line)
 
-    def also(self, *environments: Mapping[str, str]) -> "Scrubber":
-        return Scrubber(*self._environments, *environments, launchers=self._launchers)
+    def also(self, *environments: Mapping[str, str], launcher: str = "") -> "Scrubber":
+        return Scrubber(*self._environments, *environments, launchers=[*self._launchers, launcher])
 
     def __call__(self, text: str) -> str:
         for secret in self._secrets:

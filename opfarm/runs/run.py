@@ -5,6 +5,7 @@ from datetime import datetime, timedelta, timezone
 from math import inf
 from typing import NamedTuple
 
+from opfarm.case_id import CaseId
 from opfarm.outcome import Outcome, Reason
 from opfarm.stacks.stack import Stack
 
@@ -19,7 +20,7 @@ _UNFINISHED = (Reason.INTERRUPTED, Reason.INTERNAL)
 
 
 class Result(NamedTuple):
-    case: str  # op/sample/dtype/mode
+    case: CaseId
     fingerprint: str
     outcome: Outcome
     detail: str = ""  # for people; nothing is read from it
@@ -32,26 +33,18 @@ class Result(NamedTuple):
     failure: str = ""  # the outcome that a flaky case had when it failed
     tensor: str = ""  # the output, gradient or input that is wrong
     position: tuple[int, ...] | None = None  # of its worst element
-    expected: float | str | None = None  # there; "nan", "inf" and "-inf" are text
-    actual: float | str | None = None
+    expected: int | float | str | None = None  # there; "nan", "inf" and "-inf" are text
+    actual: int | float | str | None = None
     own_mib: int | None = None  # the peak, less what stays on the card between cases
     sides: "tuple[Side, ...]" = ()  # never in a run: the results merged into this one, newest first
 
     @property
     def op(self) -> str:
-        return self.case.partition("/")[0]
-
-    @property
-    def dtype(self) -> str:
-        return self.case.split("/")[2]
-
-    @property
-    def mode(self) -> str:
-        return self.case.rpartition("/")[2]
+        return self.case.op
 
     @property
     def is_finding(self) -> bool:
-        return self.outcome.is_finding(self.mode)
+        return self.outcome.is_finding(self.case.mode)
 
     @property
     def is_limit(self) -> bool:
@@ -75,6 +68,16 @@ class Result(NamedTuple):
         """A flaky result as it was when it failed."""
         is_flaky = self.outcome is Outcome.FLAKY
         return self._replace(outcome=Outcome(self.failure or Outcome.FAIL), failure="") if is_flaky else self
+
+    def then(self, later: "Result") -> "Result":
+        """Of a case that one run holds twice, as when pytest repeats a test. A pass never erases a failure."""
+        if Outcome.NOT_RUN in (self.outcome, later.outcome):
+            return later if self.outcome is Outcome.NOT_RUN else self
+        worst, other = sorted((self, later), key=lambda result: (result.works, result.severity))
+        if worst.ever_works or not other.ever_works:
+            return worst
+        detail = f"{self.outcome}, then {later.outcome}: {worst.detail}"
+        return worst._replace(outcome=Outcome.FLAKY, failure=worst.outcome.value, detail=detail)
 
     @property
     def excess(self) -> float:

@@ -1,1 +1,1 @@
-"""The pytest side: options, collection, execution and recording."""
+"""The pytest plugin. Each case is a test, which asks the engine for its result."""

@@ -1,7 +1,7 @@
 """What pytest loads wherever opfarm is installed. It declares no option, and does nothing in other projects.
 
-pytest picks its root folder and its conftest.py before it knows the options that those bring, and so takes the PATH
-of `--python PATH` for a test to run. Where the suite is asked for, this starts pytest again with `--python=PATH`.
+pytest picks its root folder before it knows the options that a conftest.py brings, and so takes the PATH of
+`--python PATH` for a test to run. Where the suite is asked for, this has it pick again, without those paths.
 """
 
 import contextlib
@@ -11,36 +11,36 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import pytest
+from _pytest.config.findpaths import determine_setup
 
-from opfarm.session.options import declare
+from opfarm.commands.run_options import declare
 
 PLUGIN = "opfarm.session.plugin"
 
-JOINED = pytest.StashKey[list[str]]()
-
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) -> None:
+def pytest_load_initial_conftests(early_config: pytest.Config, parser: pytest.Parser, args: list[str]) -> None:
     given = early_config.invocation_params
-    joined = _joined(list(map(str, given.args)))
-    more = shlex.split(os.environ.get("PYTEST_ADDOPTS", ""))
-    if len(joined) + len(_joined(more)) < len(given.args) + len(more) and _asks_for_suite(joined, given.dir):
-        os.environ["PYTEST_ADDOPTS"] = shlex.join(_joined(more))
-        early_config.stash[JOINED] = joined
-        early_config.known_args_namespace.noconftest = True
-        args.clear()
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_cmdline_main(config: pytest.Config) -> int | None:
-    if JOINED not in config.stash:
-        return None
-    return int(pytest.main(config.stash[JOINED], list(config.invocation_params.plugins or ())))
+    typed = [*shlex.split(os.environ.get("PYTEST_ADDOPTS", "")), *map(str, given.args)]
+    if (joined := _joined(typed)) == typed or not _asks_for_suite(joined, given.dir):
+        return
+    known, seen = early_config.known_args_namespace, parser.parse_known_args(joined)
+    root, ini, settings, *_ = determine_setup(
+        inifile=seen.inifilename,
+        override_ini=seen.override_ini,
+        args=seen.file_or_dir,
+        rootdir_cmd_arg=seen.rootdir or None,
+        invocation_dir=given.dir,
+    )
+    vars(early_config).update(_rootpath=root, _inipath=ini, _inicfg=settings, _inicache={})
+    args[:] = [*early_config.getini("addopts"), *joined]
+    early_config.pluginmanager.consider_preparse(args)
+    known.file_or_dir, known.confcutdir = seen.file_or_dir, seen.confcutdir or str(ini.parent if ini else root)
 
 
 def _joined(arguments: list[str]) -> list[str]:
     options, joined, arguments = {"--baseline"}, [], list(arguments)
-    declare(lambda name, **_: options.add(name))
+    declare(lambda name, **settings: options.add(name) if "metavar" in settings else None)
     while arguments:
         argument = arguments.pop(0)
         has_value = argument in options and arguments and not arguments[0].startswith("-")

@@ -1,93 +1,105 @@
 """Cases as pytest items."""
 
-import shlex
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple, Protocol
 
 import pytest
 
 from opfarm.cases.case import Case
-from opfarm.compiling.cases import BuildCase
-from opfarm.outcome import Outcome, Reason
-from opfarm.runs.run import Result
-from opfarm.session.preflight import Bench, Breakdown
+from opfarm.engine.compiling.cases import AnyCase
+from opfarm.stacks.spec import StackSpec
 
 
-class OpFile(pytest.File):
-    cases: Mapping[Bench, Sequence[Case | BuildCase]]
+class Ruling(NamedTuple):
+    """What pytest is to make of a case."""
 
-    def collect(self) -> Iterator[pytest.Item]:
-        for bench, cases in self.cases.items():
-            marker = getattr(pytest.mark, bench.stack.device)
-            for case in cases:
-                name = f"{case.id}[{bench.name}]"
-                item = CaseItem.from_parent(self, name=name, nodeid=f"{self.nodeid}::{name}")
-                item.case, item.bench = case, bench
-                item.add_marker(marker)
-                yield item
+    kind: Literal["pass", "fail", "skip", "xfail"]
+    text: str = ""
+    stops_session: bool = False
 
 
-def parse_node_id(node_id: str) -> tuple[str, str]:
-    """The case's id, and the name of its bench."""
-    case, _, bench = node_id.rpartition("::")[2].partition("[")
-    return case, bench.removesuffix("]")
+class EngineSide(Protocol):
+    """The process that has the engine, as the tests see it. A stack goes by its name, and a case by its id."""
+
+    stacks: list[str]  # those that have started
+    setup_errors: dict[str, str]  # by the name of a test that is to fail
+
+    def plan(self, stack: str, cases: list[str]) -> None: ...
+
+    def run(self, stack: str, case: str) -> Ruling: ...
+
+    def skip(self, stack: str, case: str) -> None: ...
+
+    def restore(self, stack: str) -> None: ...
 
 
-class Explained(Exception):
+class _Explained(Exception):
     """A failure whose text says it all."""
 
 
 class _Item(pytest.Item):
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
-        return str(excinfo.value) if isinstance(excinfo.value, Explained) else super().repr_failure(excinfo, style)
+        is_plain = isinstance(excinfo.value, _Explained | pytest.fail.Exception)  # the latter is a plugin's timeout
+        return str(excinfo.value) if is_plain else super().repr_failure(excinfo, style)
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, self.name
 
 
 class CaseItem(_Item):
-    """A crew examines it. Running it then tells pytest the result."""
-
-    case: Case | BuildCase
-    bench: Bench
-    result: Result | None = None
-    seconds = 0.0
-    examine: Callable[["CaseItem"], object] | None = None  # if that waits for pytest's word
-
-    @cached_property
-    def may_be_skipped(self) -> bool:
-        marks = (mark.name in ("skip", "skipif") or not mark.kwargs.get("run", True) for mark in self.iter_markers())
-        return bool(self.config.getoption("setuponly", False)) or any(marks)
+    case: AnyCase
+    stack: str
+    controller: EngineSide
+    was_abandoned = False
 
     def runtest(self) -> None:
-        if self.examine:
-            self.examine(self)
-        result, stack = self.result, self.bench.stack
-        assert result
-        option = self.config.option
-        if result.reason == Reason.LIMIT and not (option.farm_workload or option.farm_op or option.farm_case):
-            pytest.skip(f"limit: {result.detail}")  # a finding only for someone who asked for what needs it
-        if result.is_finding or result.is_interrupted:
-            raise Explained(f"{result.outcome}: {result.detail}\non {stack.title}\nrerun: {self._rerun_command()}")
-        if result.outcome is Outcome.NOT_RUN:
-            pytest.skip(f"not-run: {result.detail}")
-
-    def _rerun_command(self) -> str:
-        folders = [f"--ops={folder.resolve()}" for folder in self.config.option.farm_ops]
-        depth = ["--depth=headers"] * self.bench.stack.is_headers_only
-        return shlex.join(["opfarm", "run", *self.bench.target.options(), *depth, *folders, f"--case={self.case.id}"])
-
-
-def cases_on(bench: Bench, items: Sequence[pytest.Item]) -> list[CaseItem]:
-    return [item for item in items if isinstance(item, CaseItem) and item.bench is bench]
+        self.was_abandoned = True
+        kind, text, stops_session = self.controller.run(self.stack, str(self.case.id))
+        self.was_abandoned = False
+        if stops_session:
+            self.session.shouldfail = text
+        if kind == "fail":
+            raise _Explained(text)
+        if kind != "pass":
+            (pytest.skip if kind == "skip" else pytest.xfail)(text)
 
 
 class SetupItem(_Item):
     """Stands in for all the cases of a stack that did not start."""
 
-    breakdown: Breakdown
+    text: str
 
     def runtest(self) -> None:
-        raise Explained(f"setup-error: {self.breakdown.stack.title}: {self.breakdown.error}")
+        raise _Explained(self.text)
+
+
+class CaseGroup(pytest.Collector):
+    """An op that was named on the command line, as in `ops/activations.py::silu`. Its tests keep their ids."""
+
+    cases: Sequence[tuple[StackSpec, AnyCase]]
+    controller: EngineSide
+
+    def collect(self) -> Iterator[Any]:
+        file = self.getparent(OpFile)
+        assert file
+        for spec, case in self.cases:
+            name = f"{case.id}[{spec.name}]"
+            item = CaseItem.from_parent(self, name=name, nodeid=f"{file.nodeid}::{name}")
+            item.case, item.stack, item.controller = case, spec.name, self.controller
+            item.add_marker(spec.device)
+            if isinstance(case, Case) and (case.tier == "large" or case.mode == "graph"):
+                item.add_marker("slow")
+            yield item
+
+
+class OpFile(CaseGroup, pytest.File):
+    named_ops: Sequence[str]
+
+    def collect(self) -> Iterator[pytest.Item | pytest.Collector]:
+        for op in self.named_ops:
+            if cases := [(spec, case) for spec, case in self.cases if case.id.op == op]:
+                group = CaseGroup.from_parent(self, name=op)
+                group.cases, group.controller = cases, self.controller
+                yield group
+        yield from (item for item in super().collect() if item.case.id.op not in self.named_ops)

@@ -1,4 +1,4 @@
-"""The pytest plugin. It stays out of a session that is given only other tests to run."""
+"""The plugin's options. It stays out of a session that is given only other tests to run."""
 
 from collections.abc import Generator
 from pathlib import Path
@@ -6,11 +6,9 @@ from pathlib import Path
 import pytest
 
 from opfarm.cases.catalogue import SUITE
-from opfarm.errors import SetupError, UsageError
-from opfarm.session.entry_point import JOINED
-from opfarm.session.options import declare
+from opfarm.commands.run_options import declare
+from opfarm.errors import UsageError
 from opfarm.stacks.device import device_kinds
-from opfarm.stacks.lease import take_lease
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -22,26 +20,27 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 @pytest.hookimpl(wrapper=True)
 def pytest_cmdline_main(config: pytest.Config) -> Generator[None, int, int]:
-    if JOINED in config.stash or config.option.help or config.option.version or not _runs_suite(config):
+    if config.option.help or config.option.version or not _runs_suite(config):
         return (yield)
-    from opfarm.launch.link import close_links
-    from opfarm.session.farm import Farm
+    from opfarm.session.collection import Collection
+    from opfarm.session.controller import Controller
+    from opfarm.session.remote import RemoteController
 
     try:
-        take_lease()
-        config.pluginmanager.register(Farm(config), "opfarm-farm")
-        status = yield
-        recorder = config.pluginmanager.get_plugin("opfarm-recorder")
-        return pytest.ExitCode.INTERNAL_ERROR if recorder and recorder.met_internal_error else status
-    except (UsageError, SetupError) as error:
+        collection = Collection(config)
+        controller = RemoteController(config) if hasattr(config, "workerinput") else Controller(config, collection.plan)
+        collection.controller = controller
+        config.pluginmanager.register(collection, "opfarm-collection")
+        config.pluginmanager.register(controller, "opfarm-controller")
+        return (yield)
+    except UsageError as error:
         raise pytest.UsageError(str(error)) from error
-    finally:
-        close_links()
 
 
 def pytest_configure(config: pytest.Config) -> None:
     for name in device_kinds():
         config.addinivalue_line("markers", f"{name}: an op case on this kind of device")
+    config.addinivalue_line("markers", "slow: an op case of the large tier, or in graph mode")
 
 
 def _runs_suite(config: pytest.Config) -> bool:

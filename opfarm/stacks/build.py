@@ -5,8 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from opfarm.errors import Unavailable
 from opfarm.stacks.host import Host
-from opfarm.stacks.stack import BUILD, Stack, Unavailable
+from opfarm.stacks.stack import BUILD, Stack
 
 _PACKAGES = {"torch": ("torch", "torch_npu"), "jittor": ("jittor", "jittor_utils")}
 _SECONDS = 1800  # gigabytes, on a cluster's shared disk

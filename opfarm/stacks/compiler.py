@@ -11,8 +11,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
+from opfarm.errors import Unavailable
 from opfarm.stacks.host import Host
-from opfarm.stacks.stack import Unavailable
 
 _SYSTEM_HEADERS = Path("/usr/include")
 

@@ -1,6 +1,5 @@
-"""Building a declared stack: a virtual environment that holds the stack and nothing of opfarm."""
+"""Building a spec stack: a virtual environment that holds the stack and nothing of opfarm."""
 
-import fcntl
 import hashlib
 import os
 import re
@@ -11,12 +10,11 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from opfarm.cache import cache_dir
-from opfarm.errors import SetupError, UsageError
-from opfarm.stacks.declared import Declared
+from opfarm.errors import SetupError, Unavailable, UsageError
 from opfarm.stacks.host import Host
-from opfarm.stacks.lease import take_lease
-from opfarm.stacks.python import inspect_python
-from opfarm.stacks.stack import Unavailable
+from opfarm.stacks.interpreter import inspect_python
+from opfarm.stacks.lease import has_lease, is_in_use, take_lease
+from opfarm.stacks.spec import StackSpec
 from opfarm.stacks.versions import version_key
 
 BUILT = "opfarm-built"  # written last, and touched on each use
@@ -26,33 +24,40 @@ _PYTHONS = [f"python3.{minor}" for minor in range(15, 7, -1)]
 _DIVERSIONS = ("PYTHONPATH", "PYTHONHOME", "PIP_TARGET", "PIP_PREFIX", "PIP_ROOT")
 
 
-def python_of(declared: Declared, host: Host, say: Callable[[str], None], bare: bool = False) -> str:
+def python_of(
+    spec: StackSpec, host: Host, say: Callable[[str], None], bare: bool = False, rebuild: bool = False
+) -> str:
     """The stack's interpreter, built first if need be. Stacks with the same packages share one.
 
     A `bare` one has the framework's files alone, which is enough to compile its headers.
     """
-    if declared.interpreter:
-        return declared.interpreter
+    from filelock import lock_descriptor  # slow to import
+
+    if spec.interpreter:
+        return spec.interpreter
     take_lease()
-    base, version = _base_python(declared, host)
-    arguments = [*_source(declared), f"{declared.framework}=={declared.version}"]
-    arguments += ["--no-deps", "--no-compile"] if bare else ["numpy", *sorted(declared.pins)]
+    base, version = _base_python(spec, host)
+    arguments = [*_source(spec), f"{spec.framework}=={spec.version}"]
+    arguments += ["--no-deps", "--no-compile"] if bare else ["numpy", *sorted(spec.pins)]
     key = hashlib.sha256(repr((os.path.realpath(base), version, arguments)).encode()).hexdigest()[:12]
     key = re.sub("^dc", "xc", key)  # Jittor takes any "-dc" in a command, a path's too, for nvcc's option
-    folder = cache_dir() / "environments" / f"{declared.framework}{declared.version}-{key}"
+    folder = cache_dir() / "environments" / f"{spec.framework}{spec.version}-{key}"
     python = folder / "bin" / "python"
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with open(f"{folder}.lock", "w") as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                say(f"waiting for another run to install {declared.name}")
-                fcntl.flock(lock, fcntl.LOCK_EX)
+            if not lock_descriptor(lock.fileno(), blocking=False):
+                say(f"waiting for another run to install {spec.name}")
+                lock_descriptor(lock.fileno())
+            if rebuild and not has_lease(folder.name):  # or another stack of this run has just done it
+                if is_in_use(folder.name):
+                    raise UsageError(f"{spec.name} cannot be rebuilt while another run uses it")
+                (folder / BUILT).unlink(missing_ok=True)
+            take_lease(folder.name)
             if not ((folder / BUILT).exists() and python.exists()):
-                if declared.wheels and not os.path.isdir(declared.wheels):
-                    raise Unavailable(f"there is no folder of wheels at {declared.wheels}")
-                say(f"installing {declared.name} into {folder}")
+                if spec.wheels and not os.path.isdir(spec.wheels):
+                    raise Unavailable(f"there is no folder of wheels at {spec.wheels}")
+                say(f"installing {spec.name} into {folder}")
                 _build(base, folder, arguments, host, lock.fileno())
             (folder / BUILT).touch()
     except OSError as error:
@@ -60,10 +65,10 @@ def python_of(declared: Declared, host: Host, say: Callable[[str], None], bare: 
     return str(python)
 
 
-def releases(declared: Declared, package: str = "") -> list[str]:
+def releases(spec: StackSpec, package: str = "") -> list[str]:
     """Of a package, or else the framework, oldest first, from wherever the stack is installed from."""
-    package = package or declared.framework
-    output = _execute([*_pip(), "index", "versions", *_source(declared), package], Host(), "list releases")
+    package = package or spec.framework
+    output = _execute([*_pip(), "index", "versions", *_source(spec), package], Host(), "list releases")
     if not (listed := re.search(r"^Available versions: (.+)", output, re.M)):
         raise Unavailable(f"pip lists no release of {package}", output)
     return sorted({version.partition("+")[0] for version in listed[1].split(", ")}, key=version_key)
@@ -83,8 +88,8 @@ def _pip() -> list[str]:
     return [sys.executable, "-m", "pip", "--no-input", "--disable-pip-version-check"]
 
 
-def _source(declared: Declared) -> list[str]:
-    return ["--no-index", f"--find-links={declared.wheels}"] if declared.wheels else []
+def _source(spec: StackSpec) -> list[str]:
+    return ["--no-index", f"--find-links={spec.wheels}"] if spec.wheels else []
 
 
 def _execute(command: Sequence[str], host: Host, purpose: str, *locks: int) -> str:
@@ -115,15 +120,15 @@ def _execute(command: Sequence[str], host: Host, purpose: str, *locks: int) -> s
     raise (Unavailable if is_machines else SetupError)(f"could not {purpose}: {cause}", log)
 
 
-def _base_python(declared: Declared, host: Host) -> tuple[str, str]:
+def _base_python(spec: StackSpec, host: Host) -> tuple[str, str]:
     """opfarm's own Python if it will do, or else the newest on PATH that will."""
-    if declared.accepts_python(own := sys.version.split()[0]):
+    if spec.accepts_python(own := sys.version.split()[0]):
         return sys.executable, own
     for python in filter(None, (shutil.which(name, path=host.environ.get("PATH")) for name in _PYTHONS)):
         try:
             version = inspect_python(python, host).version
         except UsageError:  # a version manager's shim with nothing behind it
             continue
-        if declared.accepts_python(version):
+        if spec.accepts_python(version):
             return python, version
-    raise Unavailable(f"it needs Python {declared.python}, and there is none on PATH")
+    raise Unavailable(f"it needs Python {spec.python}, and there is none on PATH")

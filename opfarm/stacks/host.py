@@ -30,7 +30,7 @@ class Process(Protocol):
 class Host:
     environ: Mapping[str, str] = field(default_factory=lambda: dict(os.environ))
 
-    address = ""  # of the link that leads to it, if it is not this machine
+    is_far = False  # behind a launcher
 
     def python(self) -> str:
         """One that runs here."""

@@ -1,6 +1,7 @@
 """Keeping the environments and the compile caches within a disk budget."""
 
 import contextlib
+import math
 import os
 import re
 import shutil
@@ -10,9 +11,10 @@ import time
 from pathlib import Path
 
 from opfarm.cache import cache_dir
+from opfarm.eviction import CacheEntry, overflow
 from opfarm.stacks.environment import BUILT
-from opfarm.stacks.lease import oldest_lease
-from opfarm.stacks.python import FRAMEWORKS
+from opfarm.stacks.interpreter import FRAMEWORKS
+from opfarm.stacks.lease import live_leases
 
 GIB = 1 << 30
 BUDGET_GIB = 50
@@ -41,19 +43,18 @@ def prune_daily() -> str:
 def prune(budget_gib: float, is_dry: bool = False) -> str:
     """Delete what has gone unused the longest, and say what happened."""
     folders = [path for kind in ("environments", *FRAMEWORKS) for path in cache_dir().glob(f"{kind}/*")]
-    sizes = {folder: _size(folder) for folder in folders if folder.is_dir() and not folder.is_symlink()}
-    total, trash, lines = sum(sizes.values()), cache_dir() / "trash", []
-    with oldest_lease() as in_use_since:
-        for folder in sorted(sizes, key=_last_use):
-            if total <= budget_gib * GIB or _last_use(folder) >= in_use_since:
-                break
-            if not folder.exists() or folder.samefile(sys.prefix) or _may_run_a_job(folder):
-                continue
+    entries = [
+        CacheEntry(_last_use(each), _size(each), each) for each in folders if each.is_dir() and not each.is_symlink()
+    ]
+    total, trash, lines = sum(entry.size for entry in entries), cache_dir() / "trash", []
+    with live_leases() as leases:
+        in_use_since = min(leases.values(), default=math.inf)
+        for _, size, folder in overflow(entries, budget_gib * GIB, lambda entry: _is_idle(entry.path, in_use_since)):
             if not is_dry:  # moved in one step, so that no run finds half a folder
                 trash.mkdir(exist_ok=True)
                 folder.rename(tempfile.mkdtemp(dir=trash))
-            total -= sizes[folder]
-            lines.append(f"{'would prune' if is_dry else 'pruned'} {folder} ({sizes[folder] / GIB:.1f} GiB)")
+            total -= size
+            lines.append(f"{'would prune' if is_dry else 'pruned'} {folder} ({size / GIB:.1f} GiB)")
     if not is_dry:
         for doomed in trash.glob("*"):
             shutil.rmtree(doomed, ignore_errors=True)
@@ -62,9 +63,10 @@ def prune(budget_gib: float, is_dry: bool = False) -> str:
     return "\n".join([*lines, f"the caches hold {total / GIB:.1f} of {budget_gib:g} GiB{excess}"])
 
 
-def _may_run_a_job(folder: Path) -> bool:
+def _is_idle(folder: Path, in_use_since: float) -> bool:
     """ci/opfarm touches its own environment before any lease is taken, and it may be another farm's."""
-    return folder.match("environments/opfarm-*") and time.time() - _last_use(folder) < _LONGEST_JOB_SECONDS
+    may_run_a_job = folder.match("environments/opfarm-*") and time.time() - _last_use(folder) < _LONGEST_JOB_SECONDS
+    return folder.exists() and _last_use(folder) < in_use_since and not (may_run_a_job or folder.samefile(sys.prefix))
 
 
 def _last_use(folder: Path) -> float:

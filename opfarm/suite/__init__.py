@@ -1,13 +1,14 @@
 """The op API: all that a file of `ops/` imports, besides NumPy. See docs/ops.md."""
 
-from opfarm.reference.dtypes import FLOATS, HALVES, INTEGERS, Array
-from opfarm.reference.elementwise import cast, computed, erf, sigmoid
-from opfarm.reference.estimate import constant
-from opfarm.reference.reductions import scatter_sum
 from opfarm.suite import kinds
 from opfarm.suite.inputs import Input, cycle, distinct, full, indices, integers, mask, normal, permutation, uniform
 from opfarm.suite.kinds import given, on_first_axis
 from opfarm.suite.op import BACKWARD, FORWARD, FUSED, WEIGHTED, Chunks, Sample, op
+from opfarm.suite.reference.complex import Complex
+from opfarm.suite.reference.dtypes import FLOATS, HALVES, INTEGERS, Array
+from opfarm.suite.reference.elementwise import cast, computed, erf, sigmoid
+from opfarm.suite.reference.estimate import constant
+from opfarm.suite.reference.reductions import scatter_sum
 
 __all__ = [
     "BACKWARD",
@@ -19,6 +20,7 @@ __all__ = [
     "WEIGHTED",
     "Array",
     "Chunks",
+    "Complex",
     "Input",
     "Sample",
     "cast",

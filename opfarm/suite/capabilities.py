@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from opfarm.reference.dtypes import DTYPES, Array
 from opfarm.suite.inputs import full
 from opfarm.suite.op import FORWARD, Sample, op
+from opfarm.suite.reference.dtypes import COMMON, Array
 
 _CALLS = {"multiply": lambda x: x * x, "compare": lambda x: x == x, "add": lambda x: x + x}
 
 
-@op([Sample(name, x=full(8), call=name) for name in _CALLS], DTYPES, FORWARD)
+@op([Sample(name, x=full(8), call=name) for name in _CALLS], COMMON, FORWARD)
 def any_kernel(x: Array, call: str) -> Array:
     """A stack lacks a dtype only if it refuses all of these."""
     return _CALLS[call](x)

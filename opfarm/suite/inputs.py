@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, Callable, Sequence
+from typing import Any, Callable, Collection, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from opfarm.reference.dtypes import FORMATS, Array, rounded
+from opfarm.suite.layouts import LAYOUTS, Layout, Strides, placed
+from opfarm.suite.reference.dtypes import COMPLEX, DTYPES, FORMATS, Array, rounded
 
 INDEX = "index"  # the framework's own dtype for positions
 
@@ -19,9 +20,25 @@ class Input:
     distribution: str
     parameters: tuple[Any, ...] = ()
     dtype: str | None = None  # the case's, unless given
-    layout: str = "contiguous"
+    layout: Layout = "contiguous"
     planted: tuple[tuple[Any, Any], ...] = ()
     differentiable: bool = True
+    is_changed: bool = False  # the call is meant to write to it
+
+    def __post_init__(self) -> None:
+        check_names("distribution", [self.distribution], DISTRIBUTIONS)
+        check_names("dtype", {self.dtype} - {None, INDEX}, DTYPES)
+        _check_counts("a shape", self.shape)
+        if isinstance(self.layout, str):
+            check_names("layout", [self.layout], LAYOUTS)
+        else:
+            _check_counts("strides and an offset", (*self.layout.steps, self.layout.offset))
+            if len(self.layout.steps) != len(self.shape):
+                raise ValueError(f"an input of shape {self.shape} cannot have the strides {self.layout.steps}")
+
+    def with_strides(self, *steps: int, offset: int = 0) -> Input:
+        """Any layout, as `torch.as_strided` takes it."""
+        return replace(self, layout=Strides(steps, offset))
 
     def transposed(self) -> Input:
         """Stored with its last two axes swapped."""
@@ -77,21 +94,68 @@ class Input:
         return math.prod(self.shape)
 
     @property
+    def span(self) -> int:
+        """How many elements its strides reach over."""
+        if isinstance(self.layout, str):
+            return self.size
+        return self.layout.offset + 1 + sum(max(n - 1, 0) * step for n, step in zip(self.shape, self.layout.steps))
+
+    @property
     def has_nan(self) -> bool:
         listed = self.parameters[0] if self.distribution == "cycle" else ()
         return any(np.isnan(value).any() for value in (listed, *(value for _, value in self.planted)))
 
     def draw(self, random: np.random.RandomState, dtype: str) -> Array:
         values = np.asarray(DISTRIBUTIONS[self.distribution](random, self.shape, *self.parameters))
+        if dtype in COMPLEX and self.distribution != "cycle":
+            values = np.asarray(values + 1j * DISTRIBUTIONS[self.distribution](random, self.shape, *self.parameters))
         for where, value in self.planted:
             values = values.astype(np.result_type(values, np.asarray(value)), copy=False)
             values[where] = value
-        if self.layout == "expanded":
-            values[:] = values[:1]
+        if self.layout == "expanded" or isinstance(self.layout, Strides):
+            placed(values, self.layout)  # makes the elements equal that share a place
         if dtype in FORMATS and self.distribution == "cycle":
             largest = FORMATS[dtype].largest
             values = np.where(np.isfinite(values), np.clip(values, -largest, largest), values)
         return rounded(values, "int64" if dtype == INDEX else dtype)
+
+
+def check_names(what: str, names: Iterable[Any], known: Collection[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise ValueError(f"unknown {what} {name!r}; choose from {', '.join(known)}")
+
+
+def _check_counts(what: str, numbers: tuple[int, ...]) -> None:
+    if not all(isinstance(number, (int, np.integer)) and number >= 0 for number in numbers):
+        raise ValueError(f"{what} must be whole numbers from 0 up, not {numbers}")
+
+
+def inputs_in(arguments: Mapping[str, Any]) -> Iterator[tuple[str, Input]]:
+    """By name. One in a list is named as in `xs[0]`."""
+    for name, value in arguments.items():
+        if isinstance(value, Input):
+            yield name, value
+        elif type(value) in (list, tuple):
+            yield from inputs_in({f"{name}[{number}]": item for number, item in enumerate(value)})
+
+
+def substituted(arguments: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments, with `values` in place of the inputs of those names."""
+
+    def filled(name: str, value: Any) -> Any:
+        if type(value) in (list, tuple):
+            return type(value)(filled(f"{name}[{number}]", item) for number, item in enumerate(value))
+        return values.get(name, value)
+
+    return {name: filled(name, value) for name, value in arguments.items()}
+
+
+def flattened(result: Any) -> list[Any]:
+    """What a call returns, as a list of outputs. None is no output."""
+    if isinstance(result, (tuple, list)):
+        return [output for item in result for output in flattened(item)]
+    return [] if result is None else [result]
 
 
 def normal(*shape: int, mean: float = 0.0, std: float = 1.0) -> Input:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from math import inf, nan
 from typing import Any, Sequence
 
-from opfarm.reference.dtypes import INTEGERS
 from opfarm.suite.inputs import cycle, full, integers, normal, uniform
 from opfarm.suite.op import BACKWARD, FORWARD, Sample
+from opfarm.suite.reference.dtypes import INTEGERS
 
 
 def given(*kinds: Sequence[Sample], prefix: str = "", **arguments: Any) -> list[Sample]:

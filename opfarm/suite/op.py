@@ -5,9 +5,11 @@ from __future__ import annotations
 import copy
 import inspect
 import re
+from dataclasses import replace
 from typing import Any, Callable, Iterable, NamedTuple, Sequence
 
-from opfarm.reference.dtypes import DTYPES, FLOATS
+from opfarm.suite.inputs import Input, check_names, inputs_in, substituted
+from opfarm.suite.reference.dtypes import DTYPES, FLOATS
 
 TIERS = ("quick", "default", "large")
 MODES = ("forward", "backward", "mixed", "autocast", "graph")
@@ -17,6 +19,8 @@ BACKWARD = ("backward",)
 DIFFERENTIABLE = ("forward", "backward")
 WEIGHTED = (*DIFFERENTIABLE, "mixed", "autocast")  # an input meets weights: matmul and conv
 FUSED = (*DIFFERENTIABLE, "graph")  # a pattern that a compiler fuses
+
+CASE_DTYPE = "the case's"  # what a parameter named `dtype` holds until there is a case
 
 
 class Chunks(NamedTuple):
@@ -46,21 +50,23 @@ class Sample:
     ) -> None:
         if not re.fullmatch(r"[a-z0-9][a-z0-9.-]*", name):
             raise ValueError(f"sample name {name!r} must be lower-case letters, digits, dots and hyphens")
-        _check_names("tier", [tier], TIERS)
-        _check_names("dtype", dtypes or (), DTYPES)
-        _check_names("mode", modes or (), MODES)
+        check_names("tier", [tier], TIERS)
+        check_names("dtype", dtypes or (), DTYPES)
+        check_names("mode", modes or (), MODES)
         if isinstance(workloads, str):
             raise TypeError(f"workloads takes a list, such as [{workloads!r}]")
         self.name, self.tier, self.dtypes, self.modes = name, tier, dtypes, modes
         self.workloads = tuple(workload.lower() for workload in workloads)  # as --workload reads them
         self.chunks, self.expands_to, self.unspecified, self.arguments = chunks, expands_to, unspecified, arguments
         self.only, self.training = only, training
+        self.op: Op | None = None  # the one that it has been fitted to
+        self.inputs: dict[str, Input] = {}  # by name, once it has been
 
     def given(self, prefix: str = "", modes: Sequence[str] | None = None, **arguments: Any) -> Sample:
         """A copy with more arguments. One that is a function is called with this sample's `x`."""
         sample = copy.copy(self)
         sample.name = f"{prefix}-{self.name}" if prefix else self.name
-        sample.modes = modes or self.modes
+        sample.modes, sample.op = modes or self.modes, None
         more = {name: value(self.arguments["x"]) if callable(value) else value for name, value in arguments.items()}
         sample.arguments = {**self.arguments, **more}
         return sample
@@ -74,10 +80,11 @@ class Op:
         dtypes: Sequence[str],
         modes: Sequence[str],
         products: str | None,
+        changes: Sequence[str] = (),
     ) -> None:
-        _check_names("dtype", dtypes, DTYPES)
-        _check_names("mode", modes, MODES)
-        _check_names("products", [products] if products else [], ("matmul", "conv", "pool"))
+        check_names("dtype", dtypes, DTYPES)
+        check_names("mode", modes, MODES)
+        check_names("products", [products] if products else [], ("matmul", "conv", "pool"))
         self.name, self.module = reference.__name__, reference.__module__
         self.reference, self.signature = reference, inspect.signature(reference)
         self.samples, self.dtypes, self.modes, self.products = list(samples), dtypes, modes, products
@@ -85,18 +92,26 @@ class Op:
         names = [sample.name for sample in self.samples]
         if not names or len(set(names)) < len(names):
             raise ValueError(f"{self.name} needs samples, each with its own name; it has {names}")
-        for sample in self.samples:
-            try:
-                self.arguments(sample, "")
-            except TypeError as error:
-                raise TypeError(f"sample {sample.name} does not fit {self.name}: {error}") from None
+        check_names("argument to change", changes, self.signature.parameters)
+        self.changes = changes
+        self.fitted = [self.fit(sample) for sample in self.samples]
+        self.fitted[0].tier = "quick"
 
-    def arguments(self, sample: Sample, dtype: str) -> dict[str, Any]:
-        """In the reference's order, with its defaults. A parameter named `dtype` gets the case's."""
-        given = {"dtype": dtype} if "dtype" in self.signature.parameters else {}
-        bound = self.signature.bind(**{**given, **sample.arguments})
+    def fit(self, sample: Sample) -> Sample:
+        """A copy that has every argument of the reference, in its order, with the inputs marked that the op changes."""
+        given = {"dtype": CASE_DTYPE} if "dtype" in self.signature.parameters else {}
+        try:
+            bound = self.signature.bind(**{**given, **sample.arguments})
+        except TypeError as error:
+            raise TypeError(f"sample {sample.name} does not fit {self.name}: {error}") from None
         bound.apply_defaults()
-        return dict(bound.arguments)
+        fitted = copy.copy(sample)
+        fitted.op, fitted.arguments = self, dict(bound.arguments)
+        if changed := dict(inputs_in({name: bound.arguments[name] for name in self.changes})):
+            marked = {name: replace(x, is_changed=True) for name, x in changed.items()}
+            fitted.arguments = substituted(fitted.arguments, marked)
+        fitted.inputs = dict(inputs_in(fitted.arguments))
+        return fitted
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """The reference, for other references to build on."""
@@ -117,12 +132,7 @@ def op(
     dtypes: Sequence[str] = FLOATS,
     modes: Sequence[str] = DIFFERENTIABLE,
     products: str | None = "matmul",  # whose lowered precision, if any, governs the reference's products
+    changes: Sequence[str] = (),  # the arguments that the call writes to; the reference returns their new values first
 ) -> Callable[[Callable[..., Any]], Op]:
     """Make an op of a float64 NumPy reference. Its first sample joins the quick tier."""
-    return lambda reference: Op(reference, samples, dtypes, modes, products)
-
-
-def _check_names(what: str, names: Iterable[str], known: Sequence[str]) -> None:
-    for name in names:
-        if name not in known:
-            raise ValueError(f"unknown {what} {name!r}; choose from {', '.join(known)}")
+    return lambda reference: Op(reference, samples, dtypes, modes, products, changes)

@@ -1,4 +1,4 @@
-"""What the executor needs from a framework. `<framework>_adapter.py` has a subclass named ADAPTER."""
+"""What the executor needs from a framework. `<framework>/adapter.py` has a subclass named ADAPTER."""
 
 from __future__ import annotations
 
@@ -14,8 +14,9 @@ from pathlib import Path
 from typing import Any, Callable
 
 from opfarm.cache import cache_dir
-from opfarm.worker.guard import POLITE_SIGNALS
+from opfarm.suite.layouts import Layout
 from opfarm.worker.hooks import Hooks, Observed
+from opfarm.worker.processes import POLITE_SIGNALS
 
 POISON = 0x7E007E00  # NaN in float16, and huge in the rest. As an integer, since a chip may turn a NaN into zero.
 
@@ -72,7 +73,7 @@ class Adapter(ABC):
 
     @abstractmethod
     def array(self, tensor: Any) -> tuple[Any, str]:
-        """A copy on the host, with bfloat16 widened to float32, and the tensor's dtype."""
+        """A copy on the host, with bfloat16 and 8-bit floats widened to float32, and the tensor's dtype."""
 
     @abstractmethod
     def run(self, call: Callable[..., list[Any]], arguments: list[Any], mode: str, dtype: str) -> list[Any]: ...
@@ -88,9 +89,9 @@ class Adapter(ABC):
     def prepare(self, input_bytes: int) -> None:
         """Before a case: see that the memory which it will be given holds nothing that could pass."""
 
-    def layout(self, name: str) -> str:
+    def layout(self, asked: Layout) -> Layout:
         """The one in which an input is handed over."""
-        return name
+        return asked
 
     @abstractmethod
     def fallback(self, outputs: list[Any]) -> str:

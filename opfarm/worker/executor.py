@@ -11,8 +11,8 @@ import numpy as np
 
 from opfarm.worker import wire
 from opfarm.worker.adapter import Adapter
-from opfarm.worker.guard import libc
-from opfarm.worker.trial import Answer, answer, run_case
+from opfarm.worker.call import Answer, answer, run_case
+from opfarm.worker.processes import libc
 from opfarm.worker.watch import Watch
 
 _M_PERTURB = -6

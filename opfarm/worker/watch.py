@@ -1,4 +1,4 @@
-"""What the keeper and its executor share: the running case's limits, and its output."""
+"""What the fork server and its executor share: the running case's limits, and its output."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ import time
 from typing import Iterator
 
 from opfarm.cache import cache_dir
-from opfarm.worker.guard import libc
+from opfarm.worker.processes import libc
 from opfarm.worker.wire import Message
 
 _FLOOD_BYTES = 64 << 20

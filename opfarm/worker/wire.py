@@ -14,7 +14,7 @@ GREETING = b"\nopfarm worker 1\n"  # what a launcher or a login script prints be
 _MAGIC = b"OPFM"
 _PREFIX = struct.Struct("<4sI")
 _HEADER_LIMIT = 1 << 29  # a header holds all that its case printed
-_NUMBERS = re.compile(r"[<>|][biuf]\d\d?")
+_NUMBERS = re.compile(r"[<>|][biufc]\d\d?")
 
 Message = Dict[str, Any]
 

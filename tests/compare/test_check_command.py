@@ -3,7 +3,6 @@
 import json
 import subprocess
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 
 import pytest
@@ -96,14 +95,16 @@ def test_run_fills_in_only_what_this_machine_lacks(results: Path, monkeypatch: p
     elsewhere = stack("2.13.0", chip=chip, numpy="1.26.4")
     store(results, elsewhere, shipped(elsewhere, ["softmax"])[:3])
 
-    def run_version(part: str, version: str, device: str, folder: Path, workload: None, cases: Sequence[str]) -> None:
-        ran.append((part, version, device))
-        built = stack(version, chip=chip)
-        store(folder, built, [result for result in shipped(built, ["softmax"]) if result.case in cases], 1 + len(ran))
+    def run_aloud(plan, results: Path) -> None:
+        ((name, cases),) = plan.cases.items()
+        ran.append(name)
+        built, ids = stack(plan.specs[name].version, chip=chip), {case.id for case in cases}
+        store(results, built, [result for result in shipped(built, ["softmax"]) if result.case in ids], 1 + len(ran))
 
-    monkeypatch.setattr("opfarm.commands.run.run_version", run_version)
+    monkeypatch.setattr("opfarm.stacks.installation.Installation.prepare", lambda *_: None)
+    monkeypatch.setattr("opfarm.reports.running.run_aloud", run_aloud)
     assert [main([*UPGRADE, "--op=softmax", "--run"]) for _ in range(2)] == [0, 0]
-    assert ran == [("torch", "2.13.0", "cpu")] * 2  # the gaps, then what only the other stack had
+    assert ran == ["torch2.13.0-cpu"] * 2  # the gaps, then what only the other stack had
 
 
 def test_the_usual_path_imports_nothing_heavy() -> None:
@@ -126,6 +127,8 @@ def test_triage_names_no_stack_that_fails_in_another_mode(results: Path, capsys:
     store(results, good, shipped(good, ["matmul_transpose"]))
     wrong = {"matmul_transpose/odd-tail/float16/forward": {"outcome": Outcome.FAIL}}
     store(results, bad, shipped(bad, ["matmul_transpose"], wrong))
-    store(results, partial, [result for result in shipped(partial, ["matmul_transpose"]) if result.mode == "mixed"])
+    store(
+        results, partial, [result for result in shipped(partial, ["matmul_transpose"]) if result.case.mode == "mixed"]
+    )
     main(["triage", "log", "--json"])
     assert [found["id"] for found in json.loads(capsys.readouterr().out)["passes_in"]] == [good.id]

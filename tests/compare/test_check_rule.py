@@ -11,29 +11,30 @@ sys.path.append(str(Path(__file__).parents[1] / "runs"))
 
 from made_runs import stack, store
 
-from opfarm.compare.answer import Question, answer
-from opfarm.compare.policy import Change, change
-from opfarm.compare.remedy import Remedies
-from opfarm.compare.render import headline
-from opfarm.compare.report import NO_REGRESSIONS, NOT_ENOUGH, REGRESSIONS, Report
-from opfarm.compare.rule import Evidence, compare, looser_precision
-from opfarm.compare.scope import scope_of
-from opfarm.compare.selector import parse_selector
+from opfarm.case_id import read_id
 from opfarm.outcome import Outcome
+from opfarm.reports.check.answer import Question, answer
+from opfarm.reports.check.remedy import Remedies
+from opfarm.reports.check.render import headline
+from opfarm.reports.check.report import NO_REGRESSIONS, NOT_ENOUGH, REGRESSIONS, CheckReport
+from opfarm.reports.check.rule import Evidence, compare, looser_precision
+from opfarm.reports.check.selector import parse_selector
 from opfarm.runs.listing import Listing
 from opfarm.runs.matrix import Archive, Column
+from opfarm.runs.policy import Change, change
 from opfarm.runs.run import Header, Result
-from opfarm.runs.suite import Suite
+from opfarm.runs.scope import scope_of
+from opfarm.runs.suite_index import SuiteIndex
 from opfarm.stacks.stack import Stack
 
 CASES = SMALL, WIDE, HUGE, MIXED, VENDOR = [
-    "mm/small/float16/forward",
-    "mm/wide/float16/forward",
-    "mm/huge/float16/forward",
-    "conv/small/float16/mixed",
-    "npu_mm/small/float16/forward",
+    read_id("mm/small/float16/forward"),
+    read_id("mm/wide/float16/forward"),
+    read_id("mm/huge/float16/forward"),
+    read_id("conv/small/float16/mixed"),
+    read_id("npu_mm/small/float16/forward"),
 ]
-SUITE = Suite(
+SUITE = SuiteIndex(
     CASES,
     {"quick": [0, 3, 4], "default": [0, 1, 3, 4], "large": [0, 1, 2, 3, 4]},
     {"model": [1, 2, 3, 4], "giant": [2], "traced": [0]},
@@ -58,12 +59,14 @@ def rows(of: Stack, changed: dict[str, Any] | None = None) -> list[Result]:
     return found
 
 
-def between(before: dict[str, Any], after: dict[str, Any], old: Stack = OLD, new: Stack = NEW, **scope: Any) -> Report:
+def between(
+    before: dict[str, Any], after: dict[str, Any], old: Stack = OLD, new: Stack = NEW, **scope: Any
+) -> CheckReport:
     columns = [Column(Header(s, "lab", ""), {r.case: r for r in rows(s, c)}) for s, c in ((old, before), (new, after))]
     return compare(Evidence(columns[0], SUITE), Evidence(columns[1], SUITE), scope_of(SUITE, **scope), lambda *_: "run")
 
 
-def ask(folder: Path, old: str = "torch==1.0", new: str = "torch==2.0", **more: Any) -> Report:
+def ask(folder: Path, old: str = "torch==1.0", new: str = "torch==2.0", **more: Any) -> CheckReport:
     archive = Archive(Listing(folder), SUITE)
     stacks = [header.stack for header in archive.headers]
     question = Question(parse_selector(old, stacks), parse_selector(new, stacks), scope_of(SUITE), **more)
@@ -75,7 +78,7 @@ def record(folder: Path, *stacks: Stack) -> None:
         store(folder, each, rows(each))
 
 
-def gaps(report: Report) -> list[str]:
+def gaps(report: CheckReport) -> list[str]:
     assert (report.verdict == NOT_ENOUGH) == bool(report.gaps) or report.verdict == REGRESSIONS
     return [gap.kind for gap in report.gaps]
 
@@ -192,8 +195,8 @@ def test_a_device_on_which_neither_started_is_no_rival(tmp_path: Path) -> None:
 
 @pytest.mark.parametrize(("fingerprint", "verdict"), [("a", REGRESSIONS), ("b", NOT_ENOUGH)])
 def test_a_users_own_op(fingerprint: str, verdict: str, tmp_path: Path) -> None:
-    store(tmp_path, OLD, [*rows(OLD), Result("own/s/float32/forward", "a", Outcome.PASS)])
-    store(tmp_path, NEW, [*rows(NEW), Result("own/s/float32/forward", fingerprint, Outcome.FAIL)])
+    store(tmp_path, OLD, [*rows(OLD), Result(read_id("own/s/float32/forward"), "a", Outcome.PASS)])
+    store(tmp_path, NEW, [*rows(NEW), Result(read_id("own/s/float32/forward"), fingerprint, Outcome.FAIL)])
     assert ask(tmp_path).verdict == verdict
 
 
@@ -239,7 +242,7 @@ def test_setup_errors(tmp_path: Path) -> None:
 def test_compiling_is_never_enough(tmp_path: Path) -> None:
     for version, outcome in ("1.0", Outcome.COMPILE_ERROR), ("2.0", Outcome.COMPILED):
         compiler = stack(version, "jittor", "dcu", settings={"compile_only": True})
-        store(tmp_path, compiler, [Result("fp16_compute/header/float16/compile", "f", outcome)])
+        store(tmp_path, compiler, [Result(read_id("fp16_compute/header/float16/compile"), "f", outcome)])
     report = ask(tmp_path, "jittor==1.0", "jittor==2.0")
     assert (report.verdict, len(report.fixes)) == (NOT_ENOUGH, 1)
     assert ask(tmp_path, "jittor==2.0", "jittor==1.0").verdict == REGRESSIONS

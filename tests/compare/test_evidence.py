@@ -9,9 +9,9 @@ import pytest
 from test_check_rule import CASES, NEW, OLD, SMALL, SUITE, WIDE, ask, gaps, record, rows, stack, store
 
 from opfarm.commands import main
-from opfarm.compare.lineage import predecessors
-from opfarm.compare.report import NO_REGRESSIONS, REGRESSIONS
 from opfarm.outcome import Outcome
+from opfarm.reports.check.lineage import predecessors
+from opfarm.reports.check.report import NO_REGRESSIONS, REGRESSIONS
 from opfarm.runs.evidence import merged
 from opfarm.runs.listing import Listing
 from opfarm.runs.matrix import Archive

@@ -4,16 +4,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from opfarm.compare.policy import Change, change
+from opfarm.case_id import read_id
 from opfarm.outcome import Outcome
 from opfarm.runs.evidence import merged
+from opfarm.runs.policy import Change, change
 from opfarm.runs.run import Result, Side
 
 RAN = sorted(set(Outcome) - {Outcome.NOT_RUN, Outcome.SETUP_ERROR, Outcome.COMPILED})
 
 
 def result(outcome, mode="forward", fingerprint="f", **fields):
-    return outcome and Result(f"op/s/float16/{mode}", fingerprint, Outcome(outcome), **fields)
+    return outcome and Result(read_id(f"op/s/float16/{mode}"), fingerprint, Outcome(outcome), **fields)
 
 
 def on_cards(*outcomes):

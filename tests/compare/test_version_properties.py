@@ -5,13 +5,13 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from packaging.version import Version
 
-from opfarm.compare.selector import parse_selector
 from opfarm.errors import UsageError
-from opfarm.stacks.declared import SHIPPED, load_declared, named, nearest
+from opfarm.reports.check.selector import parse_selector
+from opfarm.stacks.matrix_file import SHIPPED, load_specs, named, nearest
 from opfarm.stacks.stack import Stack
 from opfarm.stacks.versions import is_newer, same_version, version_key
 
-LISTED = load_declared(SHIPPED)
+LISTED = load_specs(SHIPPED)
 FULL_WIDTH = {code: code + 0xFEE0 for code in range(0x21, 0x7F)}  # as a Chinese input method types them
 
 numbers = st.integers(0, 12).map(str)

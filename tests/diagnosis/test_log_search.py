@@ -12,11 +12,11 @@ from opfarm.diagnosis.index import BLOCK, Index
 from opfarm.diagnosis.log import INDEXED_FROM, keyword
 from opfarm.diagnosis.triage import triage
 
-DIALECTS = registry.vendors() + registry.FRAMEWORKS
+SYNTAXES = registry.vendors() + registry.FRAMEWORKS
 SIGNATURE_PATTERNS = [pattern for signature in registry.signatures() for pattern in signature.patterns]
 PATTERNS = SIGNATURE_PATTERNS + [
     pattern
-    for dialect in DIALECTS
+    for dialect in SYNTAXES
     for patterns in (dialect.marks, dialect.dtypes, dialect.ops, dialect.calls, *dialect.versions.values())
     for pattern in patterns
 ]

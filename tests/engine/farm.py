@@ -30,7 +30,7 @@ class Finished:
     @property
     def results(self):
         """By sample, which the faulty ops name after its fault."""
-        return {result.case.split("/")[1]: result for run in self.runs for result in run.results}
+        return {result.case.sample: result for run in self.runs for result in run.results}
 
     @property
     def outcomes(self):

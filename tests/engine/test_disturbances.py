@@ -7,9 +7,9 @@ import sys
 import pytest
 from farm import OPFARM, eventually, only
 
-from opfarm.worker.guard import end_session
+from opfarm.worker.processes import end_session
 
-ONCE = "compiler-killed compiler-terminated executor-terminated guard-killed empty-message stray-answer stray-crash"
+ONCE = "compiler-killed compiler-terminated executor-terminated reaper-killed empty-message stray-answer stray-crash"
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +35,7 @@ def test_a_compiler_that_is_always_killed_leaves_no_evidence(finished):
 
 
 @pytest.mark.usefixtures("finished")
-def test_a_killed_guard_leaves_no_compiler(farm):
+def test_a_killed_reaper_leaves_no_compiler(farm):
     assert eventually(lambda: not farm.processes(), 30), farm.processes()
 
 
@@ -70,7 +70,7 @@ def test_a_results_folder_that_is_deleted_during_the_run(new_farm):
 
 POOL = """
 import multiprocessing, signal
-from opfarm.worker.pools import exit_if_a_pool_breaks
+from opfarm.worker.jittor.pools import exit_if_a_pool_breaks
 
 with exit_if_a_pool_breaks():
     pool = multiprocessing.get_context("fork").Pool(2)

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from opfarm.worker import jittor_compile
+from opfarm.worker.jittor import compile_shim
 
 pytestmark = pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
 STOCK = """
@@ -34,7 +34,7 @@ class Compiles:
         number = self.numbers.setdefault((value, headers, slot), len(self.numbers))
         script, source = self.folder / slot / "compile.py", self.folder / f"k{number}_op.cc"
         script.parent.mkdir(exist_ok=True)
-        shutil.copy(jittor_compile.__file__, script)
+        shutil.copy(compile_shim.__file__, script)
         includes = "".join(f'#include "{header}"\n' for header in headers)
         source.write_text(f'#define JIT 1\n{includes}extern "C" int run() {{ return {value}\n; }}\n')
         library = source.with_suffix(".so")
@@ -48,7 +48,7 @@ class Compiles:
         return len((self.folder / "stock-runs").read_text())
 
     def precompile(self, *headers):
-        uses = range(jittor_compile.SHORT_USES)
+        uses = range(compile_shim.SHORT_USES)
         assert [self(f"from_var - 100 + {n}", *headers) for n in uses] == list(uses)
         (header,) = self.shared.glob("*.gch")
         return header

@@ -41,7 +41,7 @@ def test_its_capabilities_are_recorded(whole):
 def test_no_kernel_is_blamed_for_a_limit_and_each_limit_is_said_once(whole):
     (stored,), output = whole[1].runs, whole[1].output
     assert {result.op for result in stored.results if result.outcome == "fail"} <= WRONG_ON_THE_CPU
-    assert {result.detail for result in stored.results if result.dtype == "bfloat16"} == {NO_BFLOAT16}
+    assert {result.detail for result in stored.results if result.case.dtype == "bfloat16"} == {NO_BFLOAT16}
     limits = Counter(result.detail for result in stored.results if result.is_limit)
     assert limits[NO_INF] > 100
     assert [output.count(detail) for detail in limits] == [1] * len(limits)
@@ -49,7 +49,9 @@ def test_no_kernel_is_blamed_for_a_limit_and_each_limit_is_said_once(whole):
 
 @pytest.mark.parametrize(("part", "mode", "op"), [("libatb.so", "forward", "paged_attention"), ("triton", "graph", "")])
 def test_a_missing_part_is_named(whole, part, mode, op):
-    results = [r for r in whole[1].runs[0].results if (r.mode, r.dtype) == (mode, "float16") and r.op.startswith(op)]
+    results = [
+        r for r in whole[1].runs[0].results if (r.case.mode, r.case.dtype) == (mode, "float16") and r.op.startswith(op)
+    ]
     assert results and {(r.outcome, r.reason, part in r.detail) for r in results} == {
         ("unsupported", "missing-part", True)
     }

@@ -10,12 +10,12 @@ import pytest
 from farm import OPFARM
 
 from opfarm.cases.catalogue import SUITE
-from opfarm.launch.far_host import OUTPOST_MODULES
-from opfarm.launch.parcel import sources
+from opfarm.engine.shipment import modules_for
 from opfarm.stacks.device import device_kinds
-from opfarm.supervisor.shipment import modules_for
+from opfarm.stacks.launch.bundle import sources
+from opfarm.stacks.launch.far_host import AGENT_MODULES
 
-SENT = sources(*OUTPOST_MODULES, "opfarm.devices.cuda.nvml") | {
+SENT = sources(*AGENT_MODULES, "opfarm.devices.cuda.nvml") | {
     name: source
     for kind in device_kinds().values()
     for name, source in modules_for(kind, {"opfarm.ops": SUITE}).items()

@@ -78,3 +78,14 @@ def test_a_core_that_was_cut_short_heals(farm):
     core.unlink()  # another run may have it loaded
     core.write_bytes(start)
     assert farm.run("own_kernel", framework="jittor").outcomes == {"own-kernel": "pass"}
+
+
+@pytest.mark.usefixtures("finished")
+def test_without_the_shim_a_kernel_is_built_apart_by_jittors_own_step(farm):
+    def slot(*options):
+        assert farm.run("own_kernel", *options, framework="jittor").outcomes == {"own-kernel": "pass"}
+        return Path((farm.folder / "library").read_text()).parents[1]
+
+    with_shim, stock = slot(), slot("--compile-shim=off")
+    assert stock != with_shim
+    assert (stock / "compile.py").read_text() == "" and (with_shim / "compile.py").read_text() != ""

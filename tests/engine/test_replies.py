@@ -7,8 +7,8 @@ import struct
 import numpy as np
 import pytest
 
-from opfarm.supervisor.connection import Lost
-from opfarm.supervisor.replies import check_ready, check_reply
+from opfarm.engine.connection import Lost
+from opfarm.engine.replies import check_ready, check_reply
 from opfarm.worker import wire
 
 REQUEST, OUTPUTS = {"do": "run", "serial": 7}, [np.zeros(3)]

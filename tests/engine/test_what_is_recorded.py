@@ -53,7 +53,7 @@ def test_a_planted_silu_through_every_gate(new_farm):
     assert gate("1.15").status == 1  # ten times the first error, though not the last
     worse = gate("2")
     assert worse.status == 1 and "the error has grown" in worse.output
-    wrong = next(result for result in worse.runs[0].results if result.is_finding and result.mode == "forward")
+    wrong = next(result for result in worse.runs[0].results if result.is_finding and result.case.mode == "forward")
     assert (wrong.reason, wrong.tensor, len(wrong.position)) == ("values", "output", 2)
     assert wrong.actual == pytest.approx(2 * wrong.expected, 1e-5)
 

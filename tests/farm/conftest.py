@@ -5,7 +5,7 @@ import pytest
 from made_farm import describe
 
 from opfarm.commands import main
-from opfarm.runs.suite import shipped_suite
+from opfarm.runs.suite_index import shipped_suite
 
 
 class Finished(NamedTuple):

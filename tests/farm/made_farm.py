@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from opfarm.runners.runner import Device, Runner
+from opfarm.farm.runners.runner import Device, Runner
 
 sys.path.extend(str(Path(__file__).parents[1] / folder) for folder in ("runs", "stacks", "engine", "launchers"))
 import made_up

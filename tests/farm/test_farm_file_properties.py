@@ -10,16 +10,16 @@ from hypothesis import strategies as st
 from made_farm import CPU, stack, store
 
 from opfarm.errors import UsageError
-from opfarm.nightly.parcel import contents, export_runs, import_runs
-from opfarm.nightly.plan import Plan
-from opfarm.nightly.report import Report, reports_of
-from opfarm.nightly.settings import FILE, Settings, load_settings
-from opfarm.runners.files import write_whole
-from opfarm.runners.runner import Runner, load_runners, path_of
-from opfarm.stacks.declared import Declared
+from opfarm.farm.night.job_report import JobReport, reports_of
+from opfarm.farm.night.plan import NightPlan
+from opfarm.farm.night.settings import FILE, Settings, load_settings
+from opfarm.farm.night.transfer import contents, export_runs, import_runs
+from opfarm.farm.runners.files import write_whole
+from opfarm.farm.runners.runner import Runner, load_runners, path_of
+from opfarm.stacks.spec import StackSpec
 
 PLAIN = "name: lab\nbranch: main\ntier: quick\nops: [silu]\nhours: 7.5\ndisk_gib: 50\n"
-REPORT = Report("box", "2026-03-01T02:00:00.000000Z", {"a": ["s/r.run"]}, {"b": "late"}, ["c@latest"])
+REPORT = JobReport("box", "2026-03-01T02:00:00.000000Z", {"a": ["s/r.run"]}, {"b": "late"}, ["c@latest"])
 RUNNER = Runner("box", "cron", "x86_64", [CPU], ["dcu"], ["*-cpu"])
 
 words = st.sampled_from(["lab", "no", "null", "1.10", "010", "2026-03-01", "农场"])  # to YAML, few of them are text
@@ -70,10 +70,10 @@ def test_an_edited_record_is_refused_or_can_be_planned_for(key, value):
     except UsageError as error:
         assert "box.json" in str(error)
         return
-    assert runner.labels and Plan([Declared("torch", "2.13.0", "cpu")], [runner]).tasks.keys() == {"box"}
+    assert runner.labels and NightPlan([StackSpec("torch", "2.13.0", "cpu")], [runner]).tasks.keys() == {"box"}
 
 
-@given(st.sampled_from([field.name for field in fields(Report)]), values)
+@given(st.sampled_from([field.name for field in fields(JobReport)]), values)
 @example("unchanged", "c@latest d@latest")
 def test_an_edited_report_is_damaged_or_keeps_its_types(key, value):
     write_whole(Path("edited", REPORT.path), json.dumps({**asdict(REPORT), key: value}).encode())

@@ -7,11 +7,12 @@ from pathlib import Path
 import pytest
 from made_farm import describe, enlist, shipped, stack, store
 
-from opfarm.compiling.cases import IMPORT, LIBRARIES
-from opfarm.compiling.importing import DOES_NOT_BUILD
-from opfarm.nightly.report import Report
+from opfarm.case_id import read_id
+from opfarm.engine.compiling.cases import IMPORT, LIBRARIES
+from opfarm.engine.compiling.importing import DOES_NOT_BUILD
+from opfarm.farm.night.job_report import JobReport
+from opfarm.farm.runners.files import write_whole
 from opfarm.outcome import Outcome
-from opfarm.runners.files import write_whole
 from opfarm.runs.run import Result
 
 RESULTS, TASK = Path("results"), "jittor2.0-cuda-sm_80"
@@ -40,7 +41,7 @@ def farm(opfarm):
 def test_the_night_says_what_was_not_built(opfarm, monkeypatch, results, header, expected):
     monkeypatch.setattr("opfarm.commands.night.moment", lambda _: datetime(2026, 3, 9, 6, tzinfo=timezone.utc))
     run = store(RESULTS, compiler(), results, 9, **header).relative_to(RESULTS).as_posix()
-    report = Report("box", "2026-03-09T02:00:00.000000Z", {TASK: [run]})
+    report = JobReport("box", "2026-03-09T02:00:00.000000Z", {TASK: [run]})
     write_whole(RESULTS / report.path, report.encode())
     items = json.loads(opfarm("night", "verdict", "--json").out)["items"]
     assert [(item["kind"], item["text"].rpartition(": ")[2]) for item in items] == expected
@@ -48,7 +49,7 @@ def test_the_night_says_what_was_not_built(opfarm, monkeypatch, results, header,
 
 def test_headers_alone_do_not_mend_the_badge(opfarm):
     store(RESULTS, compiler(), day=1, entries=[TASK], **BROKEN)
-    header = Result("fp16_compute/header/float16/compile", "f", Outcome.COMPILED)
+    header = Result(read_id("fp16_compute/header/float16/compile"), "f", Outcome.COMPILED)
     store(RESULTS, compiler(headers_only=True), [header], 2, entries=[TASK])
     assert opfarm("publish", "--out=site").status == 0
     assert "setup-error" in next(Path("site").rglob(f"{TASK}.svg")).read_text()

@@ -7,17 +7,17 @@ from pathlib import Path
 import pytest
 from made_farm import files_at, git, push_to_new_remote, shipped, stack, store
 
-from opfarm.nightly.parcel import contents
-from opfarm.nightly.report import Report, reports_of
-from opfarm.nightly.sending import _Git, send
-from opfarm.nightly.settings import load_settings
-from opfarm.runners.files import write_whole
+from opfarm.farm.night.job_report import JobReport, reports_of
+from opfarm.farm.night.sending import _Git, send
+from opfarm.farm.night.settings import load_settings
+from opfarm.farm.night.transfer import contents
+from opfarm.farm.runners.files import write_whole
 
 
 def post(outbox, runner="box", day=1):
     of = stack("2.13.0", driver=runner)
     run = store(outbox, of, shipped(of, ["isin"]), day)
-    report = Report(runner, f"2026-03-{day:02}T02:00:00.000000Z", {"a": [f"{of.id}/{run.name}"]})
+    report = JobReport(runner, f"2026-03-{day:02}T02:00:00.000000Z", {"a": [f"{of.id}/{run.name}"]})
     write_whole(outbox / report.path, report.encode())
     return run
 
@@ -29,7 +29,7 @@ def remote(opfarm, tmp_path):
 
 
 def test_what_cannot_be_pushed_outlives_a_clean_and_goes_next_time(opfarm, remote, monkeypatch):
-    monkeypatch.setattr("opfarm.nightly.sending._PAUSE_SECONDS", 0)
+    monkeypatch.setattr("opfarm.farm.night.sending._PAUSE_SECONDS", 0)
     outbox, hook = load_settings().outbox, remote / "hooks/pre-receive"
     post(outbox)
     write_whole(hook, b"#!/bin/sh\necho closed for the night; exit 1\n")

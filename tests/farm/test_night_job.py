@@ -5,8 +5,8 @@ import sys
 import pytest
 from made_farm import TORCH, describe, enlist, made_up, shipped, stack, store
 
-from opfarm.nightly.job import Job
-from opfarm.nightly.settings import load_settings
+from opfarm.farm.night.job import Job
+from opfarm.farm.night.settings import load_settings
 from opfarm.outcome import Outcome
 from opfarm.runs.matrix import load_matrix
 
@@ -15,13 +15,13 @@ TASK = "torch2.13.0-cpu"
 
 @pytest.fixture
 def machine(opfarm, monkeypatch):
-    """Stands in for `opfarm run`. It has time for `room` cases."""
+    """Stands in for the engine. It has time for `room` cases."""
 
     class Machine:
         room, stack = 10_000, stack("2.13.0")
 
-        def execute(self, step, name, options):
-            cases = [o.removeprefix("--case=") for o in options if o.startswith("--case=")] or step.cases
+        def execute(self, step, name, selection):
+            cases = selection.cases or step.cases
             self.calls.append((name, len(cases)))
             cut = {case: {"outcome": Outcome.NOT_RUN, "reason": "interrupted"} for case in cases[self.room :]}
             results = [result for result in shipped(self.stack, ["silu"], cut) if result.case in cases]
@@ -76,7 +76,7 @@ def test_a_lost_launcher_is_resumed_for_as_long_as_that_gets_further(opfarm, mac
 
 def test_the_large_tier_comes_last(opfarm, machine, monkeypatch):
     describe(TORCH, {**TORCH, "label": "b"})
-    monkeypatch.setattr("opfarm.nightly.settings.Settings.optional", ["silu/odd-tail/float32/forward"])
+    monkeypatch.setattr("opfarm.farm.night.settings.Settings.optional", ["silu/odd-tail/float32/forward"])
     assert night(opfarm) == 0
     assert machine.calls == [(TASK, 4), (f"{TASK}-b", 4), (TASK, 1), (f"{TASK}-b", 1)]
 

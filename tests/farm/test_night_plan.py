@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 from made_farm import TORCH, describe, enlist
 
-from opfarm.nightly.plan import Task
-from opfarm.runners.runner import Device
-from opfarm.stacks.declared import load_declared, named
+from opfarm.farm.night.plan import Task
+from opfarm.farm.runners.runner import Device
+from opfarm.stacks.matrix_file import load_specs, named
 
 P310, A2 = Device("npu", "Ascend310P3", "310P"), Device("npu", "Ascend910B3", "A2")
 NPU = {"framework": "torch", "versions": ["2.1.0"], "device": "npu"}
@@ -70,9 +70,9 @@ def test_the_shipped_matrix_follows_jittor_on_the_cpu(opfarm):
 
 def test_latest_is_resolved_within_what_the_entry_can_take(opfarm, monkeypatch):
     describe({**NPU, "pins": ["torch-npu==2.1.0.post4", "numpy<2"]})
-    (entry,) = stacks = load_declared()
+    (entry,) = stacks = load_specs()
     found = {"torch": ["2.0.1", "2.1.0"], "torch_npu": ["2.1.0.post4", "2.1.0.post13", "2.8.0"]}
-    monkeypatch.setattr("opfarm.nightly.plan.releases", lambda _, package: found[package])
+    monkeypatch.setattr("opfarm.farm.night.plan.releases", lambda _, package: found[package])
     assert Task(entry, "torch").resolve() is None
     found["torch"].append("2.2.0")
     assert named(stacks, Task(entry, "torch").resolve()).version == "2.2.0"

@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 from made_farm import TORCH, describe, enlist, git, push_to_new_remote, shipped, stack, store
 
-from opfarm.nightly.report import Report
-from opfarm.nightly.settings import load_settings
+from opfarm.farm.night.job_report import JobReport
+from opfarm.farm.night.settings import load_settings
+from opfarm.farm.runners.files import write_whole
 from opfarm.outcome import Outcome
-from opfarm.runners.files import write_whole
 
 RESULTS, TASK, CASE = Path("results"), "torch2.13.0-cpu", "silu/odd-tail/float16/forward"
 STACK, TODAY = stack("2.13.0"), 9
@@ -21,7 +21,7 @@ def run(day, outcome="pass", of=STACK, reason="", **header):
 
 def report(day, *runs, runner="box", arrival=None, tasks=(), **more):
     started, arrived = (f"2026-03-{each:02}T02:00:00.000000Z" for each in (day, arrival or day))
-    made = Report(runner, started, {TASK: list(runs), **dict(tasks)}, arrived=arrived, **more)
+    made = JobReport(runner, started, {TASK: list(runs), **dict(tasks)}, arrived=arrived, **more)
     write_whole(RESULTS / made.path, made.encode())
 
 
@@ -68,7 +68,9 @@ def test_the_day_on_which_summer_time_ends_is_an_hour_longer(opfarm, monkeypatch
     describe(timezone=zone)
     enlist("box", agent="manual")
     report(8, run(8))
-    late = Report("box", "2026-10-23T16:17:00.000000Z", {TASK: [run(9, "fail")]}, arrived="2026-10-24T04:20:00.000000Z")
+    late = JobReport(
+        "box", "2026-10-23T16:17:00.000000Z", {TASK: [run(9, "fail")]}, arrived="2026-10-24T04:20:00.000000Z"
+    )
     write_whole(RESULTS / late.path, late.encode())
     monkeypatch.setattr("opfarm.commands.night.now", lambda: "2026-10-25T05:47:00.000000Z")
     assert ("regression" in opfarm("night", "verdict").out) == is_judged
@@ -181,7 +183,7 @@ def test_an_entry_that_moves_is_judged_by_its_predecessor(reds, moved, to, arriv
     describe({**TORCH, **moved})
     for outcome, expected in ("pass", []), ("fail", ["regression"]):
         for day, result in (8, "not-run"), (9, outcome):
-            made = Report("box", f"2026-03-0{day}T02:00:00.0Z", {name: [run(day, result, new)]})
+            made = JobReport("box", f"2026-03-0{day}T02:00:00.0Z", {name: [run(day, result, new)]})
             write_whole(RESULTS / made.path, made.encode())
         assert reds() == expected
 
@@ -227,7 +229,7 @@ def test_what_this_clone_has_just_sent_is_judged(reds, opfarm, tmp_path):
     push_to_new_remote(tmp_path / "remote.git")
     outbox = load_settings().outbox
     sent = store(outbox, STACK, shipped(STACK, ["silu"], {CASE: {"outcome": Outcome.FAIL}}), 9)
-    made = Report("box", "2026-03-09T02:00:00.0Z", {TASK: [sent.relative_to(outbox).as_posix()]})
+    made = JobReport("box", "2026-03-09T02:00:00.0Z", {TASK: [sent.relative_to(outbox).as_posix()]})
     write_whole(outbox / made.path, made.encode())
     assert opfarm("night", "send").status == 0
     assert reds() == ["regression"] and "2026-03-09" in opfarm("runner", "list").out
@@ -240,7 +242,7 @@ def test_a_trial_by_hand_does_not_excuse_a_move(reds):
     report(8, run(8))
     run(7, "fail", new := stack("2.14.0"))
     describe({**TORCH, "versions": ["2.14.0"]})
-    made = Report("box", "2026-03-09T02:00:00.0Z", {"torch2.14.0-cpu": [run(9, "fail", new)]})
+    made = JobReport("box", "2026-03-09T02:00:00.0Z", {"torch2.14.0-cpu": [run(9, "fail", new)]})
     write_whole(RESULTS / made.path, made.encode())
     assert reds() == ["regression"]
 

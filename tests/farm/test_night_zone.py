@@ -7,7 +7,7 @@ import pytest
 import yaml
 from made_farm import describe, git, read_crontab, stopped_clock
 
-from opfarm.nightly.settings import load_settings
+from opfarm.farm.night.settings import load_settings
 
 WORKFLOWS = Path(".github/workflows")
 
@@ -43,7 +43,7 @@ def test_the_default_is_this_machines(init, monkeypatch, setting, zone):
 
 
 def test_utc_needs_nothing_of_github_or_of_this_machine(init, opfarm, monkeypatch):
-    monkeypatch.setattr("opfarm.nightly.zone.available_timezones", set)
+    monkeypatch.setattr("opfarm.farm.night.zone.available_timezones", set)
     assert init("github").status == 0
     assert schedules() == [{"cron": "17 18 * * *"}, {"cron": "17 6 * * *"}]
     describe(timezone="Asia/Shanghai")

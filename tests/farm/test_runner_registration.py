@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from made_farm import CPU
 
-from opfarm.runners.runner import Device, Runner
+from opfarm.farm.runners.runner import Device, Runner
 
 ACCESS, ISSUED = "access-token-0123", "issued-token-4567"
 URL = "https://github.example/lab/farm"

@@ -15,7 +15,7 @@ import psutil
 import pytest
 from farm import OPFARM, Farm, eventually
 
-from opfarm.launch.tries import PAUSES
+from opfarm.stacks.launch.tries import PAUSES
 
 CONTAINER = "env -i PATH=/usr/bin:/bin"  # like `docker exec -i`, it passes on its arguments and no variable
 NODE, SPARE_NODE = "node-seventeen", "node-eighteen"

@@ -9,13 +9,13 @@ from far_sides import CONTAINER
 from farm import STAND_INS
 from opfarm.devices.cuda import KIND as CUDA
 
+from opfarm.engine import memory
+from opfarm.engine.card_locks import CardLocks, CardPlace
 from opfarm.errors import SetupError, UsageError
-from opfarm.launch.link import close_links, reach
-from opfarm.launch.multiplexer import Multiplexer, Severed
 from opfarm.runs.privacy import Scrubber
 from opfarm.stacks.host import HUNG, Host
-from opfarm.supervisor import memory
-from opfarm.supervisor.card_lock import CardLocks, Place
+from opfarm.stacks.launch.link import close_links, reach
+from opfarm.stacks.launch.multiplexer import Multiplexer, Severed
 
 PYTHON = shutil.which(os.environ.get("OPFARM_TEST_PYTHON38", "")) or os.path.realpath(sys.executable)  # no packages
 
@@ -51,7 +51,7 @@ def test_one_stacks_activation_does_not_reach_another(tmp_path):
         first, second = reach(CONTAINER, PYTHON, (str(tmp_path / "env.sh"),)), reach(CONTAINER, PYTHON, ())
     finally:
         close_links()
-    assert first.address == second.address
+    assert first.link is second.link
     assert (first.environ["TOOLKIT"], second.environ.get("TOOLKIT")) == ("8", None)
     with pytest.raises(SetupError, match="connection was lost"):
         first.read("/proc/meminfo")
@@ -66,8 +66,8 @@ def test_nvidias_bindings_are_sent_along(host, monkeypatch):
 
 
 def test_a_card_of_another_machine_is_locked_there_until_the_link_ends(host, tmp_path, monkeypatch):
-    monkeypatch.setattr("opfarm.supervisor.card_lock.LOCK_FOLDER", str(tmp_path))
-    place, ours, theirs = Place("another-machine", "npu-0"), CardLocks(), CardLocks()
+    monkeypatch.setattr("opfarm.engine.card_locks.LOCK_FOLDER", str(tmp_path))
+    place, ours, theirs = CardPlace("another-machine", "npu-0"), CardLocks(), CardLocks()
     assert ours.take(place, host) and ours.take(place, Host())
     assert not theirs.take(place, Host())
     close_links()

@@ -9,8 +9,8 @@ from far_sides import CONTAINER, SEVERING_OPS
 from farm import FAULTY_OPS, OPFARM, eventually, only
 
 from opfarm.errors import UsageError
-from opfarm.launch import tries
-from opfarm.runners.runner import Runner
+from opfarm.farm.runners.runner import Runner
+from opfarm.stacks.launch import tries
 
 pytestmark = pytest.mark.slow
 VERSION = metadata.version("torch").partition("+")[0]

@@ -8,7 +8,7 @@ import pytest
 from far_sides import NODE, SEVERING_OPS, SPARE_NODE, kill_group, press_ctrl_c
 from farm import eventually, only
 
-from opfarm.launch import link
+from opfarm.stacks.launch import link
 
 pytestmark = pytest.mark.slow
 

@@ -6,16 +6,15 @@ import pytest
 
 from opfarm.cases.case import cases_of
 from opfarm.cases.catalogue import Catalogue
+from opfarm.cases.fingerprint.digests import fingerprint
+from opfarm.cases.verdict.expectation import Expectation
+from opfarm.cases.verdict.judge import Returned, judge
 from opfarm.errors import UsageError
-from opfarm.fingerprint.case import fingerprint
 from opfarm.outcome import Outcome
-from opfarm.repro import limits
-from opfarm.repro.script import repro_script
+from opfarm.reports.repro import bounds
+from opfarm.reports.repro.script import repro_script
 from opfarm.runs.run import Result
 from opfarm.stacks.stack import Stack
-from opfarm.supervisor.examiner import binding_module
-from opfarm.verdict.expectation import Expectation
-from opfarm.verdict.judge import Returned, judge
 
 torch = pytest.importorskip("torch")
 
@@ -44,7 +43,7 @@ def recorded(case, outcome, **fields):
 
 
 def sampled(op, per_mode):
-    cheap = [case for case in cases_of(op) if sum(x.size for x in case.inputs.values()) <= limits.CHEAP_ELEMENTS]
+    cheap = [case for case in cases_of(op) if sum(x.size for x in case.inputs.values()) <= bounds.CHEAP_ELEMENTS]
     modes = [[case for case in cheap if case.mode == mode] for mode in ("forward", "backward", "autocast")]
     chance = random.Random(op.name)
     return [case for cases in modes for case in chance.sample(cases, min(per_mode, len(cases))) if case.tier != "large"]
@@ -78,7 +77,7 @@ def test_every_binding_gives_python_38_that_does_not_import_opfarm():
     stacks = [CPU, Stack("jittor", "cpu"), Stack("torch", "npu", versions={"torch_npu": "2.1.0"})]
     for op in OPS.values():
         for stack, module in zip(stacks, ["torch", "jittor", "torch_npu"], strict=True):
-            for case in (case for case in sampled(op, 1) if binding_module(case, stack) == module):
+            for case in (case for case in sampled(op, 1) if case.binding(stack.framework, stack.versions) == module):
                 tree = ast.parse(repro_script(case, stack), feature_version=(3, 8))
                 assert "opfarm" not in ast.unparse(tree), case.id
 
@@ -118,7 +117,7 @@ def test_a_recorded_fault_in_one_element_shows_until_it_is_mended(monkeypatch, s
         patch.setattr(torch.nn.functional, "silu", wrong)
         verdict = farm_verdict(case, run(repro_script(case, CPU, recorded(case, Outcome.CRASH)))[0])
         if sample == "long-row":
-            monkeypatch.setattr(limits, "Expectation", None)  # a large reference is not evaluated again
+            monkeypatch.setattr(bounds, "Expectation", None)  # a large reference is not evaluated again
         script = repro_script(case, CPU, recorded(case, **vars(verdict)))
         assert "[1, 99] is " in run(script)[1]
     assert run(script)[1] is None

@@ -9,7 +9,7 @@ from typing import Any
 from opfarm.outcome import Outcome
 from opfarm.runs.run import Header, Result, Run
 from opfarm.runs.runfile import stamp_of, write_run
-from opfarm.runs.suite import shipped_suite
+from opfarm.runs.suite_index import shipped_suite
 from opfarm.stacks.stack import Stack
 
 

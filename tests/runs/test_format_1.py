@@ -6,13 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from opfarm.compare.rule import Evidence
 from opfarm.outcome import Outcome
+from opfarm.reports.check.rule import Evidence
 from opfarm.runs import format1
 from opfarm.runs.journal import seal_abandoned
 from opfarm.runs.matrix import load_matrix
 from opfarm.runs.runfile import read_run
-from opfarm.runs.suite import shipped_suite
+from opfarm.runs.suite_index import shipped_suite
 
 ROOT = Path(__file__).parents[2]
 FOLDERS = [ROOT / "results", ROOT.parent / "shared/h100/runs"]

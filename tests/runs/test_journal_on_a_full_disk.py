@@ -5,6 +5,7 @@ import resource
 
 import pytest
 
+from opfarm.case_id import read_id
 from opfarm.outcome import Outcome
 from opfarm.runs.journal import Journal, read_journal, seal_abandoned
 from opfarm.runs.run import Header, Result, now
@@ -12,7 +13,7 @@ from opfarm.runs.runfile import read_run
 from opfarm.stacks.stack import Stack
 
 TORCH = Stack("torch", "cpu", "EPYC", "x86_64", {"torch": "2.13.0"})
-ROWS = [Result(f"add/{number}/float32/forward", "f", Outcome.PASS) for number in range(2)]
+ROWS = [Result(read_id(f"add/{number}/float32/forward"), "f", Outcome.PASS) for number in range(2)]
 
 
 @contextlib.contextmanager

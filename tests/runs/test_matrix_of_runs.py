@@ -6,17 +6,18 @@ from pathlib import Path
 import pytest
 from made_runs import stack, store
 
+from opfarm.case_id import read_id
 from opfarm.outcome import Outcome
 from opfarm.runs.listing import Listing, Stored
 from opfarm.runs.matrix import Archive, load_matrix
 from opfarm.runs.run import Result
-from opfarm.runs.suite import shipped_suite
+from opfarm.runs.suite_index import shipped_suite
 
 TORCH = stack("2.1.2", numpy="1.26.4")
 
 
 def row(name: object, outcome: Outcome = Outcome.PASS, detail: str = "") -> Result:
-    return Result(f"own/{name}/float32/forward", "f", outcome, detail)
+    return Result(read_id(f"own/{name}/float32/forward"), "f", outcome, detail)
 
 
 def dropping_old(folder: Path) -> Archive:

@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from made_runs import stack, store
 
+from opfarm.case_id import read_id
 from opfarm.outcome import Outcome
 from opfarm.runs import runfile
 from opfarm.runs.journal import Journal, read_journal, seal_abandoned
@@ -18,10 +19,10 @@ from opfarm.runs.run import COLUMNS, Header, Result, now
 from opfarm.runs.runfile import DamagedRun, open_run, read_run
 
 TORCH = stack("2.1.2")
-ROWS = [Result(f"op/s{n}/float32/forward", "f", Outcome.PASS, "", n / 7, 1.0) for n in range(5)]
+ROWS = [Result(read_id(f"op/s{n}/float32/forward"), "f", Outcome.PASS, "", n / 7, 1.0) for n in range(5)]
 numbers = st.none() | st.floats(0, 1e300)
 texts = st.text(max_size=12)
-cases = st.integers(0, 99).map("op/s{}/float16/forward".format)
+cases = st.integers(0, 99).map("op/s{}/float16/forward".format).map(read_id)
 places = st.none() | st.tuples(st.integers(0, 9))
 values = numbers | st.sampled_from(["nan", "-inf"])
 results = st.tuples(
@@ -59,11 +60,11 @@ def test_no_cut_or_flipped_body_is_read_as_other_results(tmp_path: Path) -> None
     [
         ({"format": 3}, "upgrade opfarm"),
         ({"started": "yesterday"}, "yesterday"),
-        ({"runner": 7}, "wrong kind"),
+        ({"runner": 7}, "Expected `str`, got `int` - at .*runner"),
         ({"counts": {"pass": 4}}, "counts other results"),
         ({"counts": {"fine": 5}}, "does not know"),
         ({"stack": {"framework": "../x", "device": "cpu"}}, "no plain name"),
-        ({"stack": {"framework": "torch", "device": "cpu", "precision": {"all": "low"}}}, "wrong kind"),
+        ({"stack": {"framework": "torch", "device": "cpu", "precision": {"all": "low"}}}, "got `str` - at .*precision"),
     ],
 )
 def test_bad_header(fields: dict[str, Any], message: str, tmp_path: Path) -> None:

@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 from made_runs import store
 from test_run_file import ROWS, TORCH, results, texts
 
+from opfarm.reports.terminal import json_lines, legend
 from opfarm.runs.fields import header_line, parse_header
 from opfarm.runs.journal import Journal, read_journal
 from opfarm.runs.matrix import load_matrix
 from opfarm.runs.run import Header, now
 from opfarm.runs.runfile import DamagedRun, read_run
-from opfarm.runs.table import json_lines, legend
 from opfarm.stacks.stack import Stack
 
 words = st.text("abz_09", min_size=1, max_size=6)

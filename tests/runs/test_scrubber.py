@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from opfarm.case_id import read_id
 from opfarm.outcome import Outcome
 from opfarm.runs.evidence import merged
 from opfarm.runs.privacy import Scrubber
@@ -110,7 +111,7 @@ def test_a_log_keeps_only_errors_and_the_frameworks_frames(scrub):
         "hunter2",
     ]
     log = "\n".join(line for pair in zip(kept, private, strict=True) for line in pair)
-    stored = scrub.result(Result("a/b/c/d", "", Outcome.ERROR, log=log)).log
+    stored = scrub.result(Result(read_id("a/b/c/d"), "", Outcome.ERROR, log=log)).log
     assert stored == "\n".join(kept).replace("/env/lib/python3.11/site-packages", "<packages>")
 
 
@@ -122,6 +123,9 @@ def test_a_secret_goes_wherever_it_stands(scrub):
 
 
 def test_a_runner_that_is_named_after_its_host_is_still_named(scrub):
-    results = Result("a/b/c/d", "", Outcome.ERROR, "no /data/wang on a100"), Result("a/b/c/d", "", Outcome.PASS)
+    results = (
+        Result(read_id("a/b/c/d"), "", Outcome.ERROR, "no /data/wang on a100"),
+        Result(read_id("a/b/c/d"), "", Outcome.PASS),
+    )
     flaky = merged([Side("a100", f"2026-03-0{day}", result) for day, result in enumerate(results, 1)])
     assert scrub.result(flaky).detail == "error on a100 (2026-03-01), pass on a100 (2026-03-02): no <path> on <host>"

@@ -9,8 +9,8 @@ from made_site import shipped, stack, store
 
 from opfarm.commands import main
 from opfarm.outcome import Outcome
-from opfarm.runs.suite import shipped_suite
-from opfarm.site import badges
+from opfarm.reports.site import badges
+from opfarm.runs.suite_index import shipped_suite
 
 NPU = {"framework": "torch", "versions": ["2.1.0"], "device": "npu"}
 ENTRIES = [

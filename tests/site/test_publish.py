@@ -16,16 +16,16 @@ import pytest
 from made_site import BROKEN, CARD, NEW, OLD, WRONG, make_results, store
 
 from opfarm.commands import main
-from opfarm.compare import rule
-from opfarm.compare.report import SENTENCES
 from opfarm.errors import UsageError
 from opfarm.outcome import Outcome
+from opfarm.reports.check import rule
+from opfarm.reports.check.report import SENTENCES
+from opfarm.reports.site.builder import ASSETS
+from opfarm.reports.site.folder import MANIFEST, replace_site
+from opfarm.reports.site.history import history_of
+from opfarm.reports.site.record import STATES
 from opfarm.runs.listing import Listing
 from opfarm.runs.run import Result
-from opfarm.site.build import ASSETS
-from opfarm.site.folder import MANIFEST, replace_site
-from opfarm.site.history import history_of
-from opfarm.site.record import STATES
 
 
 @pytest.fixture(scope="module")

@@ -166,7 +166,7 @@ def test_limits_near_misses_and_doubled_peaks(browser: Any, tmp_path: Path) -> N
     }
     for of, peak, changed in (old, 100, {}), (new, 250, wrong):
         rows = shipped(of, ["abs", "silu"], changed | {"silu/odd-tail/float32/forward": {"peak_mib": peak}})
-        store(tmp_path / "results", of, [r._replace(**limit) if r.dtype == "bfloat16" else r for r in rows])
+        store(tmp_path / "results", of, [r._replace(**limit) if r.case.dtype == "bfloat16" else r for r in rows])
     main(["publish", f"--results={tmp_path / 'results'}", f"--out={tmp_path / 'site'}"])
     page = browser.new_page(locale="en-US")
 

@@ -2,7 +2,8 @@
 
 import pytest
 
-from opfarm.stacks.stack import Unavailable, activated, located_step
+from opfarm.errors import Unavailable
+from opfarm.stacks.activation import activated, located_step
 
 
 @pytest.fixture

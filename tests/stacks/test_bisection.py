@@ -6,11 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from opfarm.bisection.history import Inconclusive, bisect
-from opfarm.bisection.search import find_change
+from opfarm.case_id import read_id
 from opfarm.commands import main
 from opfarm.errors import UsageError
 from opfarm.outcome import Outcome
+from opfarm.reports.bisect.culprit import Inconclusive, bisect
+from opfarm.reports.bisect.search import find_change
 from opfarm.runs.run import Header, Result, Run
 from opfarm.stacks.stack import Stack
 
@@ -52,7 +53,7 @@ def history(text, cases=(CASE,)):
         header, letter = Header(Stack("jittor", "dcu"), "", "", setup_error="no"), text[int(release)]
         outcome = {"g": Outcome.COMPILED, "?": Outcome.FLAKY}.get(letter, Outcome.COMPILE_ERROR)
         detail = f"/v{release}/a.h:{release}:1: error: {letter}"
-        return [Run(header, [] if letter == "x" else [Result(case, "", outcome, detail) for case in cases])]
+        return [Run(header, [] if letter == "x" else [Result(read_id(case), "", outcome, detail) for case in cases])]
 
     change = bisect(list(map(str, range(len(text)))), trial, lambda step: None)
     return change.verb, int(change.before.release), int(change.after.release), len(change.skipped)

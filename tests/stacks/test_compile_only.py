@@ -9,24 +9,25 @@ import made_up
 import pytest
 from opfarm.devices.cuda import no_card as cuda_without_card
 
-from opfarm.bisection.compiles import bisect_compiles
-from opfarm.bisection.history import Inconclusive
+from opfarm.cases.case import Case
 from opfarm.cases.catalogue import Catalogue
 from opfarm.cases.selection import Selection
-from opfarm.compiling.cases import HEADER_CASES, IMPORT, LIBRARIES, select_compiles
-from opfarm.compiling.importing import DOES_NOT_BUILD
-from opfarm.compiling.kernels import judged, what_is_unknown
+from opfarm.cases.verdict.judge import Verdict
+from opfarm.engine.compiling.cases import HEADER_CASES, IMPORT, LIBRARIES, select_compiles
+from opfarm.engine.compiling.compile_runner import judged, what_is_unknown
+from opfarm.engine.compiling.importing import DOES_NOT_BUILD
 from opfarm.errors import UsageError
 from opfarm.outcome import Outcome
+from opfarm.reports.bisect.compiles import bisect_compiles
+from opfarm.reports.bisect.culprit import Inconclusive
 from opfarm.runs.run import Header, Result, Run
 from opfarm.stacks.device import device_kinds
 from opfarm.stacks.host import Host
 from opfarm.stacks.stack import Stack
-from opfarm.verdict.judge import Verdict
-from opfarm.worker import jittor_device_compile
-from opfarm.worker.jittor_libraries import NEEDS
-from opfarm.worker.no_card import Absent
-from opfarm.worker.null_card import READS_VALUES
+from opfarm.worker.jittor import device_compile
+from opfarm.worker.jittor.libraries import NEEDS
+from opfarm.worker.jittor.no_card import Absent
+from opfarm.worker.jittor.null_card import READS_VALUES
 
 FP16 = HEADER_CASES[0]
 GONE_FIELD = "/a/b/jittor/extern/cuda/inc/helper.h:263:18: error: no member named 'computeMode'"
@@ -35,7 +36,8 @@ IN_THE_CORE = "/a/b/jittor/src/tracer.cc:9:1: error: invalid use of incomplete t
 
 
 def selected(device="dcu", headers_only=False, **selection):
-    return select_compiles(Selection(**selection), Catalogue(), device_kinds()[device].compiler, headers_only)
+    cases = select_compiles(Selection(**selection), Catalogue(), device_kinds()[device].compiler, headers_only)
+    return [[case for case in cases if isinstance(case, Case) == is_kernel] for is_kernel in (False, True)]
 
 
 def test_the_default_is_one_case_of_every_op_that_jittor_has():
@@ -55,11 +57,11 @@ def test_the_default_is_one_case_of_every_op_that_jittor_has():
     ],
 )
 def test_a_selection_takes_the_cases_that_a_card_would_run(selection, builds):
-    assert selected(**selection) == (builds, Selection(**selection).of(Catalogue()))
+    assert selected(**selection) == [builds, Selection(**selection).of(Catalogue())]
 
 
 def test_the_import_and_the_headers_can_be_named():
-    assert selected(ops=["fp16_compute"]) == selected(cases=[FP16.id]) == selected(headers_only=True) == ([FP16], [])
+    assert selected(ops=["fp16_compute"]) == selected(cases=[FP16.id]) == selected(headers_only=True) == [[FP16], []]
     builds, kernels = selected(ops=["import", "silu"])
     assert builds == [IMPORT, LIBRARIES] and {case.op.name for case in kernels} == {"silu"}
 
@@ -81,7 +83,7 @@ def test_a_wrong_name_is_refused(selection, message):
     ("reply", "reason", "words"),
     [
         ({"log": f"{READS_VALUES}\n{GONE_FIELD}"}, "needs-card", "the host reads values"),
-        ({"log": jittor_device_compile.SETS_SHAPE}, "needs-card", "output's shape"),
+        ({"log": device_compile.SETS_SHAPE}, "needs-card", "output's shape"),
         ({"log": READS_VALUES, "fallback": "transpose ran on the CPU"}, "on-cpu", "transpose"),
         ({"log": "", "error": f"RuntimeError: {NEEDS} cudnn"}, "lacking", "libMIOpen.so"),
         ({"log": "", "error": "op_register.h:26] constructor cudnn_conv PFN6j not found."}, "lacking", "libMIOpen.so"),
@@ -142,7 +144,7 @@ class TestTheCompileStep:
         source, library = folder / f"{name}.cc", folder / f"{name}.so"
         declarations = 'extern "C" void _exit(int); struct Var {void set_shape();}; struct FusedOp {void jit_run();};'
         source.write_text(f"namespace jittor {{ {declarations} void FusedOp::jit_run() {{ {body} }} }}")
-        command = [sys.executable, jittor_device_compile.__file__, folder, "g++", "g++", source, "-shared", "-fPIC"]
+        command = [sys.executable, device_compile.__file__, folder, "g++", "g++", source, "-shared", "-fPIC"]
         return subprocess.run([*command, "-o", library], capture_output=True, text=True), library
 
     def launch(self, library):
@@ -156,7 +158,7 @@ class TestTheCompileStep:
         assert len(list(tmp_path.glob("*.lock"))) == 1 and hasattr(ctypes.CDLL(str(library)), self.ENTRY)
 
     def test_a_kernel_that_sets_a_shape_says_so(self, tmp_path):
-        assert jittor_device_compile.SETS_SHAPE in self.launch(self.build(tmp_path, "Var().set_shape();")[1]).stderr
+        assert device_compile.SETS_SHAPE in self.launch(self.build(tmp_path, "Var().set_shape();")[1]).stderr
 
     def test_an_error_is_the_compilers_own_each_time(self, tmp_path):
         for _ in range(2):
@@ -179,7 +181,8 @@ def bisected(headers, imports, **selection):
         return trial
 
     depths = set()
-    change = bisect_compiles(list(map(str, range(len(headers)))), Selection(**selection), trial_at, lambda step: None)
+    releases, trials = list(map(str, range(len(headers)))), map(trial_at, ("headers", "all"))
+    change = bisect_compiles(releases, Selection(**selection), *trials, lambda step: None)
     return change.case, change.after.release, change.after.detail, depths
 
 

@@ -1,19 +1,22 @@
 """Naming, deriving and recognising declared stacks, and refusing those that are not as declared."""
 
+import re
 import sys
 from dataclasses import replace
 
 import made_up
 import pytest
 
-from opfarm.commands.run import run_version
-from opfarm.errors import UsageError
-from opfarm.session.subject import Subject
-from opfarm.stacks.declared import SHIPPED, Declared, load_declared, named, names_with
+from opfarm.commands import main
+from opfarm.errors import Unavailable, UsageError
+from opfarm.stacks.activation import activated
 from opfarm.stacks.device import Card, Probe
-from opfarm.stacks.stack import Stack, Unavailable, activated
+from opfarm.stacks.installation import Installation
+from opfarm.stacks.matrix_file import SHIPPED, load_specs, named, names_with
+from opfarm.stacks.spec import StackSpec
+from opfarm.stacks.stack import Stack
 
-LISTED = load_declared(SHIPPED)
+LISTED = load_specs(SHIPPED)
 ASCEND = named(LISTED, "torch2.1.0-npu-310p-cann8.0.rc1-nojit")
 VERSIONS = {"torch": "2.1.0+cpu", "torch_npu": "2.1.0.post3", "cann": "8.0.rc1", "python": "3.10.4"}
 OBSERVED = Stack("torch", "npu", "Ascend310P3", "310P", VERSIONS, {"jit_compile": False, "hf32_conv": False})
@@ -68,14 +71,14 @@ def test_a_version_starts_no_launcher():
         names_with([stack for stack in LISTED if stack.launcher], "dtk", "24.04.3", "dcu")
 
 
-def test_a_version_that_this_machine_cannot_have_records_nothing(tmp_path, monkeypatch):
+def test_a_version_that_this_machine_cannot_have_records_nothing(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     entry = {"framework": "torch", "versions": ["2.1.0"], "device": "npu", "expect": {"cann": "8.0.RC1"}}
     made_up.write_matrix(tmp_path, {**entry, "activate": ["absent.sh"]})
-    with pytest.raises(UsageError, match=r"(?s)cannot have cann 8\.0\.rc1.*absent\.sh"):
-        run_version("cann", "8.0.rc1", "npu", tmp_path / "results")
-    with pytest.raises(UsageError, match=r"lists no npu stack with cann 9\.0"):
-        run_version("cann", "9.0", "npu", tmp_path / "results")
+    assert main(["check", "cann==8.0.rc1", "cann==9.0", "--device=npu", "--run"]) == 3
+    assert re.search(
+        r"(?s)cannot have cann==8\.0\.rc1.*absent\.sh.*no npu stack with cann 9\.0", capsys.readouterr().err
+    )
     assert not (tmp_path / "results").exists()
 
 
@@ -88,23 +91,23 @@ def test_a_version_that_this_machine_cannot_have_records_nothing(tmp_path, monke
     ],
 )
 def test_the_wrong_machine_is_refused_before_any_install(card, cann, message):
-    subject = Subject.of(replace(ASCEND, activate=()))
-    subject.probe = Probe([card] if card else [], {"cann": cann})
+    installation = Installation(replace(ASCEND, activate=()))
+    installation.probe = Probe([card] if card else [], {"cann": cann})
     with pytest.raises(Unavailable, match=message):
-        subject.prepare(pytest.fail)
+        installation.prepare(pytest.fail)
 
 
 def test_an_interpreter_with_another_release_is_refused(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", made_up.unpacked(tmp_path, "1.2", None))
     with pytest.raises(Unavailable, match=r"jittor is 1\.2, not 1\.3"):
-        Subject.of(Declared("jittor", "1.3", "cpu", interpreter=sys.executable)).prepare(pytest.fail)
+        Installation(StackSpec("jittor", "1.3", "cpu", interpreter=sys.executable)).prepare(pytest.fail)
 
 
 def test_a_python_that_is_not_here_is_named():
     with pytest.raises(Unavailable, match=r"it needs Python 3\.1,"):
-        subject = Subject.of(Declared("jittor", "1.3", "cpu", python="3.1"))
-        subject.host = replace(subject.host, environ={"PATH": ""})
-        subject.prepare(pytest.fail)
+        installation = Installation(StackSpec("jittor", "1.3", "cpu", python="3.1"))
+        installation.host = replace(installation.host, environ={"PATH": ""})
+        installation.prepare(pytest.fail)
 
 
 def test_activation_runs_scripts_and_module_commands_in_order(tmp_path, monkeypatch):

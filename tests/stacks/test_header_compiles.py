@@ -1,17 +1,18 @@
 """Compile-only stacks: only the header's own fault is a `compile-error`."""
 
 import shutil
-import sys
 
 import made_up
 import pytest
 
-from opfarm.compiling.cases import HEADER_CASES
-from opfarm.compiling.toolchain import Toolchain
+from opfarm.engine.compiling.cases import HEADER_CASES
+from opfarm.engine.compiling.toolchain import Toolchain
 from opfarm.errors import SetupError
 from opfarm.outcome import Outcome
 from opfarm.stacks.host import Host
-from opfarm.stacks.stack import Stack, Target
+from opfarm.stacks.installation import Installation
+from opfarm.stacks.spec import StackSpec
+from opfarm.stacks.stack import Stack
 
 FP16 = HEADER_CASES[0]
 BRACED_ZERO = "#include <cuda_fp16.h>\n__device__ void clear(int4* a) { a[0] = {0}; }\n"
@@ -26,7 +27,9 @@ def toolchain(tmp_path):
     def make(header, architecture="gfx900", device="dcu", compiler=None):
         compiler = made_up.hipcc(tmp_path) if compiler is None else compiler
         environ = {**Host().environ, "PYTHONPATH": made_up.unpacked(tmp_path, "1.0", header), "hipcc_path": compiler}
-        return Toolchain(Target(sys.executable, "jittor", device, compile_only=architecture), Host(environ))
+        installation = Installation(StackSpec("jittor", device=device, compile_only=architecture))
+        installation.host = Host(environ)
+        return Toolchain(installation)
 
     return make
 
@@ -51,7 +54,7 @@ def test_the_stack_names_the_compiler_and_the_architecture(toolchain):
     ],
 )
 def test_outcomes(toolchain, header, outcome, detail):
-    verdict = toolchain(header).examine(FP16, 0.2 if outcome is Outcome.TIMEOUT else 30)
+    verdict = toolchain(header).compile_header(FP16, 0.2 if outcome is Outcome.TIMEOUT else 30)
     assert verdict.outcome is outcome
     assert verdict.detail.endswith(detail)
 
@@ -59,7 +62,7 @@ def test_outcomes(toolchain, header, outcome, detail):
 @pytest.mark.parametrize("message", ["'npp.h' file not found", "npp.h: No such file or directory"])
 def test_a_header_that_the_toolkit_lacks_is_a_setup_error(toolchain, message):
     with pytest.raises(SetupError, match=r"the toolkit has no npp\.h"):
-        toolchain(f"//! a.h:1:10: fatal error: {message}\n").examine(FP16, 30)
+        toolchain(f"//! a.h:1:10: fatal error: {message}\n").compile_header(FP16, 30)
 
 
 def test_a_missing_compiler_or_unknown_architecture_is_a_setup_error(toolchain, tmp_path):
@@ -72,7 +75,7 @@ def test_a_missing_compiler_or_unknown_architecture_is_a_setup_error(toolchain, 
 @pytest.mark.slow
 @needs("hipcc")
 def test_hipcc_rejects_a_braced_zero(toolchain):
-    verdict = toolchain(BRACED_ZERO, compiler="hipcc").examine(FP16, 300)
+    verdict = toolchain(BRACED_ZERO, compiler="hipcc").compile_header(FP16, 300)
     assert verdict.detail == "jittor/src/type/fp16_compute.h:2:39: error: no viable overloaded '='"
 
 
@@ -80,7 +83,7 @@ def test_hipcc_rejects_a_braced_zero(toolchain):
 @needs("nvcc")
 @pytest.mark.parametrize(("header", "outcome"), [(BRACED_ZERO, "compiled"), ("int a = b;\n", "compile-error")])
 def test_nvcc(toolchain, header, outcome):
-    assert toolchain(header, "sm_80", "cuda").examine(FP16, 300).outcome == outcome
+    assert toolchain(header, "sm_80", "cuda").compile_header(FP16, 300).outcome == outcome
 
 
 @pytest.mark.slow

@@ -14,9 +14,10 @@ from opfarm.devices.ascend import pairing
 from yaml import safe_dump, safe_load
 
 from opfarm.errors import UsageError
-from opfarm.stacks.declared import SCHEMA, SHIPPED, Declared, load_declared
 from opfarm.stacks.device import Probe, device_kinds
-from opfarm.stacks.python import FRAMEWORKS
+from opfarm.stacks.interpreter import FRAMEWORKS
+from opfarm.stacks.matrix_file import SCHEMA, SHIPPED, load_specs
+from opfarm.stacks.spec import StackSpec
 
 PLAIN = """\
 stacks:
@@ -35,9 +36,9 @@ stacks:
 def load(tmp_path_factory):
     path = tmp_path_factory.mktemp("matrix") / "matrix.yaml"
 
-    def load(content: str | bytes) -> list[Declared]:
+    def load(content: str | bytes) -> list[StackSpec]:
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return load_declared(path)
+        return load_specs(path)
 
     load.folder = path.parent
     return load
@@ -153,21 +154,21 @@ def _read_or_refused(load, content: str) -> None:
 
 def test_a_launchers_paths_are_the_far_sides(tmp_path):
     (path := tmp_path / "matrix.yaml").write_text(f"{PLAIN}    launcher: ssh box\n")
-    target = load_declared(path)[0].target
-    assert (target.launcher, target.python, target.activate[0]) == ("ssh box", "python3", "env/set_env.sh")
+    spec = load_specs(path)[0]
+    assert (spec.launcher, spec.interpreter, spec.activate[0]) == ("ssh box", "python3", "env/set_env.sh")
     for rest, cause in [("ssh 'box", "10:5.*no closing quotation"), ("ssh box\n    wheels: w", "11:5.*remove one")]:
         path.write_text(f"{PLAIN}    launcher: {rest}\n")
         with pytest.raises(UsageError, match=cause):
-            load_declared(path)
+            load_specs(path)
 
 
 def test_the_current_folder_wins_over_the_shipped_file(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert "jittor1.3.11.0-cpu" in [stack.name for stack in load_declared()]
+    assert "jittor1.3.11.0-cpu" in [stack.name for stack in load_specs()]
     (tmp_path / "matrix.yaml").write_text(PLAIN)
-    assert len(load_declared()) == 2
+    assert len(load_specs()) == 2
     with pytest.raises(UsageError, match=r"other\.yaml: it cannot be read"):
-        load_declared(Path("other.yaml"))
+        load_specs(Path("other.yaml"))
 
 
 def test_an_editor_accepts_the_shipped_file():
@@ -177,7 +178,7 @@ def test_an_editor_accepts_the_shipped_file():
 
 
 def test_the_shipped_file_covers_every_kind_with_valid_pairs():
-    stacks = load_declared(SHIPPED)
+    stacks = load_specs(SHIPPED)
     assert {stack.device for stack in stacks} == set(device_kinds())
     for stack in stacks:
         if "torch_npu" in stack.versions:
@@ -186,5 +187,5 @@ def test_the_shipped_file_covers_every_kind_with_valid_pairs():
 
 
 def test_reading_it_imports_neither_numpy_nor_pytest():
-    code = "import sys, opfarm.stacks.declared as d; d.load_declared(); assert not {'numpy', 'pytest'} & {*sys.modules}"
+    code = "import sys, opfarm.stacks.matrix_file as d; d.load_specs(); assert not {'numpy', 'pytest'} & {*sys.modules}"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 
-from opfarm.stacks.declared import load_declared
+from opfarm.stacks.matrix_file import load_specs
 
-STACKS = load_declared(Path(__file__).parents[2] / "matrix.yaml")
+STACKS = load_specs(Path(__file__).parents[2] / "matrix.yaml")
 INSTALLED = [stack for stack in STACKS if not (stack.interpreter or stack.wheels)]
 GLIBC = ("manylinux2014", "manylinux_2_27", "manylinux_2_28")
 

@@ -6,10 +6,10 @@ import torch
 
 from opfarm.cases.case import cases_of
 from opfarm.cases.catalogue import Catalogue, op_names
+from opfarm.cases.verdict.expectation import Expectation
+from opfarm.cases.verdict.judge import Returned, judge
 from opfarm.outcome import Outcome
-from opfarm.reference.dtypes import FLOATS
-from opfarm.verdict.expectation import Expectation
-from opfarm.verdict.judge import Returned, judge
+from opfarm.suite.reference.dtypes import FLOATS
 
 OPS = Catalogue().ops
 

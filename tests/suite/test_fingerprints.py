@@ -12,12 +12,12 @@ import pytest
 
 from opfarm.cases.case import cases_of
 from opfarm.cases.catalogue import Catalogue
+from opfarm.cases.fingerprint import probes
+from opfarm.cases.fingerprint.digests import fingerprint
 from opfarm.cases.selection import Selection
-from opfarm.fingerprint import probes
-from opfarm.fingerprint.case import fingerprint
-from opfarm.reference.estimate import RULES
-from opfarm.runs.suite import shipped_suite
-from opfarm.verdict.expectation import Expectation
+from opfarm.cases.verdict.expectation import Expectation
+from opfarm.runs.suite_index import shipped_suite
+from opfarm.suite.reference.estimate import RULES
 
 ROOT = Path(__file__).parents[2]
 FILES = {
@@ -162,7 +162,7 @@ def outdated_by(folder, *edits):
     for file, old, new in edits:
         assert old in (folder / file).read_text()
         (folder / file).write_text((folder / file).read_text().replace(old, new))
-    script = "from opfarm.runs.suite import index_suite; print(index_suite().as_json())"
+    script = "from opfarm.runs.suite_index import index_suite; print(index_suite().as_json())"
     edited = json.loads(subprocess.run([sys.executable, "-c", script], cwd=folder, stdout=subprocess.PIPE).stdout)
     suite = shipped_suite()
     marks = zip(

@@ -6,11 +6,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from opfarm.case_id import read_id
 from opfarm.cases.catalogue import Catalogue
 from opfarm.cases.selection import Selection
+from opfarm.cases.verdict.expectation import Expectation
+from opfarm.cases.verdict.judge import Returned, judge
 from opfarm.runs.run import Result
-from opfarm.verdict.expectation import Expectation
-from opfarm.verdict.judge import Returned, judge
 
 RECORDED = Path(__file__).parents[3] / "shared/h100"
 PRECISIONS = {"torch": {"conv": 10}, "torch-tf32": {"conv": 10, "matmul": 10}, "jittor": {"conv": 10}}
@@ -31,7 +32,7 @@ def judged():
             verdict = judge(
                 Expectation(cases[case], precision), [x for _, x in sorted(returned.items())], name != "jittor"
             )
-            found[name, case] = outcomes[case], Result(case, "", **vars(verdict))
+            found[name, case] = outcomes[case], Result(read_id(case), "", **vars(verdict))
     return found
 
 

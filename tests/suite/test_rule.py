@@ -7,13 +7,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from opfarm.cases.case import Case
+from opfarm.cases.verdict import expectation as expectation_module
+from opfarm.cases.verdict.expectation import Expectation
+from opfarm.cases.verdict.judge import Returned, judge
 from opfarm.errors import SuiteError
 from opfarm.outcome import Outcome
-from opfarm.reference.dtypes import rounded
 from opfarm.suite import Chunks, Sample, cycle, full, integers, normal, op
-from opfarm.verdict import expectation as expectation_module
-from opfarm.verdict.expectation import Expectation
-from opfarm.verdict.judge import Returned, judge
+from opfarm.suite.reference.dtypes import rounded
 
 
 def expect(reference, dtype="float32", mode="forward", declared=None, products="matmul", **arguments):

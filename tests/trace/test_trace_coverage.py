@@ -5,17 +5,17 @@ import pytest
 
 from opfarm.cases.case import cases_of
 from opfarm.cases.catalogue import Catalogue
+from opfarm.cases.fingerprint.digests import fingerprint
+from opfarm.cases.trace.coverage import aten, coverage_of, kernel_name
+from opfarm.cases.trace.program import KernelCall
 from opfarm.cases.workload import Call
-from opfarm.fingerprint.case import fingerprint
 from opfarm.outcome import Outcome
-from opfarm.repro.script import repro_script
+from opfarm.reports.repro.script import repro_script
 from opfarm.runs.run import Result
 from opfarm.stacks.stack import Stack
-from opfarm.trace.coverage import aten, coverage_of, kernel_name
-from opfarm.trace.program import KernelCall
 
 torch = pytest.importorskip("torch")
-recorder = importlib.import_module("opfarm.trace.recorder")
+recorder = importlib.import_module("opfarm.cases.trace.tracer")
 F = torch.nn.functional
 
 CATALOGUE = Catalogue()

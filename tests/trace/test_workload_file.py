@@ -22,11 +22,11 @@ def test_a_file_selects_its_calls_and_names_the_rest(tmp_path, encoding):
     ("text", "cause"),
     [
         ("", "line 1 column 1"),
-        ("[]", 'a list of "calls"'),
-        ('{"calls": [], "uncovered": "fft"}', "a list of names"),
-        ('{"calls": [], "uncoverd": []}', "not 'uncoverd'"),
-        ('{"calls": [{"op": "silu", "dtype": null, "mode": "forward"}]}', "call 1 needs"),
-        ('{"calls": [{"op": "silu", "dtype": "float16", "mode": "train"}]}', "the mode 'train'"),
+        ("[]", "Expected `object`, got `array`"),
+        ('{"calls": [], "uncovered": "fft"}', "Expected `array`, got `str` - at `.*uncovered"),
+        ('{"calls": [], "uncoverd": []}', "unknown field `uncoverd`"),
+        ('{"calls": [{"op": "silu", "dtype": null, "mode": "forward"}]}', r"got `null` - at .*calls\[0\].dtype"),
+        ('{"calls": [{"op": "silu", "dtype": "float16", "mode": "train"}]}', "unknown mode 'train'"),
     ],
 )
 def test_a_bad_file_is_refused_with_the_cause(tmp_path, text, cause):

@@ -27,7 +27,7 @@ def say(message, *arrays):
     os.write(replies, b"".join(wire.encode(message, arrays)))
 
 
-def kill_the_guard_during_a_compile(x):
+def kill_the_reaper_during_a_compile(x):
     source = Path(os.environ["SCRATCH"], "source")
     os.mkfifo(source)
     compiler = subprocess.Popen(["g++", "-x", "c++", "-fsyntax-only", source])
@@ -40,7 +40,7 @@ ONCE = {
     "compiler-killed": lambda x: compile_and_get(9),
     "compiler-terminated": lambda x: compile_and_get(15),
     "executor-terminated": lambda x: os.kill(os.getpid(), signal.SIGTERM),
-    "guard-killed": kill_the_guard_during_a_compile,
+    "reaper-killed": kill_the_reaper_during_a_compile,
     "empty-message": lambda x: say({}),
     "stray-answer": lambda x: say(ANSWER, x.numpy()),
     "stray-crash": lambda x: say({"end": "crashed", "exit": "signal 11", "log": "", "retired": True}),

@@ -58,7 +58,7 @@ def metered(x, copies):
 
 def _metered(jt, x, copies):
     """On the CPU every kernel is the CPU's, which the real profilers must say."""
-    from opfarm.worker.jittor_meter import Meter
+    from opfarm.worker.jittor.meter import Meter
 
     meter = Meter(jt)
     meter.start()

@@ -10,8 +10,8 @@ from opfarm.suite import FORWARD, Sample, normal, op
 
 def binding(torch, x, how):
     if how == "always":
-        guard = Path(f"/proc/{os.getsid(0)}/stat").read_text()
-        os.kill(int(guard.rpartition(")")[2].split()[1]), signal.SIGKILL)  # its parent, the outpost
+        reaper = Path(f"/proc/{os.getsid(0)}/stat").read_text()
+        os.kill(int(reaper.rpartition(")")[2].split()[1]), signal.SIGKILL)  # its parent, the remote agent
         time.sleep(60)
     if how == "node":
         raise RuntimeError(f"no kernel on {os.environ['SLURMD_NODENAME']}")

@@ -63,7 +63,7 @@ class Tensor(Array):
     def detach(self):
         return self
 
-    cpu = detach
+    cpu = resolve_conj = resolve_neg = detach
 
     def is_contiguous(self):
         return False

@@ -1,0 +1,119 @@
+"""A stack that has started: give it cases, and it gives results."""
+
+import itertools
+import queue
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from opfarm.cases.case import Case
+from opfarm.cases.fingerprint.digests import fingerprint
+from opfarm.cases.verdict.judge import Verdict
+from opfarm.engine.backlog import Backlog
+from opfarm.engine.compiling.cases import AnyCase
+from opfarm.engine.pool import STOP_SECONDS, Abandoned, Check, WorkerPool, own_fault
+from opfarm.engine.recorder import Recorder
+from opfarm.engine.starter import Starter
+from opfarm.errors import SuiteError, UsageError
+from opfarm.outcome import Outcome, Reason
+from opfarm.runs.run import Result
+
+_GATHER_SECONDS = 0.01  # handing over a few results at a time is cheaper than waking for each
+
+
+class StartedStack:
+    def __init__(self, starter: Starter, recorder: Recorder) -> None:
+        self.startup = starter.start()
+        self.spec, self.stack, self.capabilities = starter.spec, self.startup.stack, self.startup.capabilities
+        self.pool, self._recorder = WorkerPool(starter, self.startup), recorder
+        self._planned: set[str] = set()
+        self._fingerprints: dict[str, str] = {}
+
+    def run(self, cases: Iterable[AnyCase]) -> Iterator[Result]:
+        """On all workers, with the results as they come. An iterator is read only as workers become free."""
+        known, upcoming = (cases, iter(())) if isinstance(cases, Sequence) else ((), iter(cases))
+        self.plan(case.id for case in known)
+        slots, owed, is_over = len(self.startup.case_runners), len(known), threading.Event()
+        backlog = Backlog(known, slots, lambda case: case.id.op in self.pool.risky_ops)
+        finished = queue.SimpleQueue[Result | BaseException]()
+
+        def check() -> None:
+            if is_over.is_set():
+                raise Abandoned
+
+        def serve(slot: int) -> None:
+            try:
+                while case := backlog.take(slot):
+                    finished.put(self.run_case(case, slot, check))
+            except BaseException as error:
+                finished.put(error)
+
+        threads = [threading.Thread(target=serve, args=[slot], daemon=True) for slot in range(slots)]
+        for thread in threads:
+            thread.start()
+        try:
+            while True:
+                for case in itertools.islice(upcoming, max(0, slots - owed)):
+                    backlog.add(case)
+                    owed += 1
+                if not owed:
+                    return
+                if owed > slots and finished.empty():
+                    time.sleep(_GATHER_SECONDS)
+                if isinstance(result := finished.get(), BaseException):
+                    raise result
+                owed -= 1
+                yield result
+        finally:
+            is_over.set()
+            backlog.close()
+            deadline = time.monotonic() + STOP_SECONDS
+            for thread in threads:
+                thread.join(max(0, deadline - time.monotonic()))
+
+    def run_case(
+        self,
+        case: AnyCase,
+        slot: int = 0,
+        check: Check = lambda: None,
+        before_recording: Callable[[Result], None] = lambda result: None,
+    ) -> Result:
+        """It waits for a free worker. Several threads may call it at once, each with a `slot` of its own."""
+        self.plan([case.id])
+        try:
+            mark = self._fingerprint(case)
+        except SuiteError as error:
+            result = Result(case.id, "", **vars(own_fault(error)))
+        else:
+            verdict, card = self.pool.run(case, slot, check)
+            result = Result(case.id, mark, card=card, **vars(verdict))
+        before_recording(result)
+        self._recorder.add(self.startup, result)
+        return result
+
+    def skip(self, case: AnyCase) -> None:
+        """Record that it was left out on purpose, which keeps its run complete."""
+        verdict = Verdict(Outcome.NOT_RUN, "skipped", reason=Reason.SKIPPED)
+        self._recorder.add(self.startup, Result(case.id, self._fingerprint(case), **vars(verdict)))
+
+    def plan(self, cases: Iterable[str]) -> None:
+        """Say which are to come, so that a run that stops early reads as incomplete."""
+        if new := [case for case in cases if case not in self._planned]:
+            self._recorder.plan(self.startup, new)
+            self._planned.update(new)
+
+    def close(self) -> None:
+        self.pool.close()
+
+    def _fingerprint(self, case: AnyCase) -> str:
+        stack = self.stack
+        try:
+            if isinstance(case, Case):
+                mark = fingerprint(case, case.binding(stack.framework, stack.versions), stack.is_demoted)
+            else:
+                mark = case.fingerprint
+        except (TypeError, ValueError, IndexError) as error:
+            raise SuiteError(f"the inputs of {case.id} cannot be drawn: {error}") from error
+        if self._fingerprints.setdefault(case.id, mark) != mark:
+            raise UsageError(f"two different cases have the id {case.id}; give each sample its own name")
+        return mark

@@ -1,0 +1,1 @@
+"""Many machines: their list, and the night in which they run."""

@@ -1,1 +1,0 @@
-"""Starting workers, and turning what they do with a case into its outcome."""

@@ -1,0 +1,1 @@
+"""Jittor in a worker."""

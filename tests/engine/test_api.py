@@ -1,0 +1,95 @@
+"""The engine from Python, on the real PyTorch, with every kind of call that a case can hold."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from farm import HERE, ROOT
+
+from opfarm.cases.case import cases_of
+from opfarm.engine import Catalogue, Engine, Outcome, SetupError, StackSpec, UsageError
+from opfarm.reports.repro.script import repro_script
+from opfarm.runs.matrix import read
+from opfarm.suite import Input, Sample, normal
+
+pytestmark = pytest.mark.slow
+CATALOGUE = Catalogue([HERE / "unusual_ops"])
+UNUSUAL = [case for op in CATALOGUE.files[HERE / "unusual_ops/calls.py"] for case in cases_of(op)]
+
+
+@pytest.fixture(scope="module")
+def torch_cpu():
+    with Engine(CATALOGUE) as engine:
+        yield engine.start(StackSpec("torch"))
+
+
+@pytest.mark.parametrize("case", UNUSUAL, ids=lambda case: case.id)
+def test_a_case_from_json_gets_its_true_outcome_and_so_does_its_script(torch_cpu, case):
+    result = torch_cpu.run_case(CATALOGUE.read_case(case.as_json()))
+    is_wrong = case.id.sample.startswith("wrong")
+    assert result.outcome is (Outcome.FAIL if is_wrong else Outcome.PASS), result.detail
+    try:
+        exec(repro_script(case, torch_cpu.stack, result), {})
+    except (SystemExit, AssertionError):
+        assert is_wrong
+    else:
+        assert not is_wrong
+
+
+def test_jittor_takes_such_cases_too():
+    bound = [case for case in UNUSUAL if "jittor" in case.op.bindings]
+    lacking = CATALOGUE.case("squared", Sample("s", x=normal(3)), "complex64")
+    with Engine(CATALOGUE) as engine:
+        outcomes = {r.case: r.outcome for r in engine.start(StackSpec("jittor")).run([*bound, lacking])}
+    assert outcomes == {case.id: Outcome.PASS for case in bound} | {lacking.id: Outcome.UNSUPPORTED}
+
+
+def test_each_case_can_follow_from_the_last_result(torch_cpu):
+    results = []
+
+    def halving():
+        for _ in range(4):
+            size = int(results[-1].case.sample) // 2 if results else 64
+            yield CATALOGUE.case("silu", Sample(str(size), x=normal(size)), "float16")
+
+    for result in torch_cpu.run(halving()):
+        results.append(result)
+    assert [(r.case.sample, r.works) for r in results] == [(size, True) for size in ("64", "32", "16", "8")]
+
+
+def test_one_id_cannot_stand_for_two_calls(torch_cpu):
+    twins = [CATALOGUE.case("relu", Sample("twin", x=normal(size)), "float32") for size in (3, 4)]
+    with pytest.raises(UsageError, match="two different cases have the id relu/twin"):
+        list(torch_cpu.run(twins))
+
+
+@pytest.mark.parametrize("x", [Input((3,), "normal"), normal(3).plant(7, 1.0)], ids=["no parameters", "outside"])
+def test_a_case_that_cannot_be_drawn_blames_no_stack(torch_cpu, x):
+    result = torch_cpu.run_case(CATALOGUE.case("relu", Sample(f"bad-{len(x.planted)}", x=x), "float32"))
+    assert result.is_interrupted and "not the stack" in result.detail
+
+
+def test_runs_are_stored_and_one_that_stops_early_is_incomplete(tmp_path):
+    cases = [CATALOGUE.case("relu", Sample(str(size), x=normal(size)), "float32") for size in range(1, 4)]
+    with Engine(results=tmp_path, runner="box") as engine:
+        stack = engine.start(StackSpec("torch"))
+        stack.plan(case.id for case in cases)
+        assert all(result.works for result in stack.run(iter(cases[:2])))
+        with pytest.raises(SetupError, match="torch is 2"):
+            engine.start(StackSpec("torch", "1.0", interpreter=sys.executable))
+    stored = sorted(map(read, tmp_path.glob("*/*.run")), key=lambda run: len(run.results))
+    assert [(run.header.runner, run.header.counts) for run in stored] == [
+        ("box", {}),
+        ("box", {"pass": 2, "not-run": 1}),
+    ]
+    assert not engine.is_complete and len(engine.runs) == 2
+
+
+def test_the_manuals_examples_run_and_the_engine_imports_no_pytest(tmp_path):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/api.md").read_text("utf-8"), re.S)
+    script = "\n".join([*blocks, "import sys", "assert 'pytest' not in sys.modules"])
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0 and "pass" in done.stdout, done.stderr
+    assert list(Path(tmp_path).glob("results/*/*.run"))

@@ -4,7 +4,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from farm import OPFARM, only
+from farm import OPFARM, PYTEST, only
 
 pytestmark = pytest.mark.slow
 NO_BFLOAT16, NO_INF = "this stack has no bfloat16", "this stack has no Inf and NaN"
@@ -23,7 +23,8 @@ def restarts(farm):
 @pytest.fixture(scope="module")
 def whole(new_farm):
     farm = new_farm("npu", CHIP="310P3")
-    return farm, run(farm)
+    options = "-mnpu", "--framework=torch", f"--results={farm.results}", "-q", "--tb=no", "-rN", "-pno:cacheprovider"
+    return farm, farm.finish(farm.start([*PYTEST, *options]))
 
 
 def test_the_default_tier_takes_few_restarts_and_is_complete(whole):
@@ -59,8 +60,7 @@ def test_a_missing_part_is_named(whole, part, mode, op):
 
 def test_a_limit_fails_only_a_run_that_asks_for_what_needs_it(new_farm):
     farm = new_farm("npu", CHIP="310P3")
-    command = farm.command([*OPFARM, "run"], "doubling", "--device=npu", "--set=jit_compile=off")
-    finished = farm.finish(farm.start(command, farm.folder))
+    finished = farm.pytest("doubling", "-mnpu", "--set=jit_compile=off")
     assert {
         sample: result.detail if result.is_limit else result.outcome for sample, result in finished.results.items()
     } == {

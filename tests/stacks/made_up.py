@@ -82,9 +82,9 @@ def write_matrix(folder: Path, *entries: dict[str, object]) -> Path:
     return path
 
 
-def opfarm(folder: Path, *arguments: str, **variables: str) -> subprocess.CompletedProcess[str]:
+def opfarm(folder: Path, *arguments: str, program="opfarm", **variables: str) -> subprocess.CompletedProcess[str]:
     environ = {**os.environ, "XDG_CACHE_HOME": str(folder / "cache"), **variables}
-    command = [sys.executable, "-m", "opfarm", *arguments]
+    command = [sys.executable, "-m", program, *arguments]
     return subprocess.run(command, cwd=folder, env=environ, capture_output=True, text=True)
 
 

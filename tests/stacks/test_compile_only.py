@@ -10,7 +10,7 @@ import pytest
 from opfarm.devices.cuda import no_card as cuda_without_card
 
 from opfarm.cases.case import Case
-from opfarm.cases.catalogue import Catalogue
+from opfarm.cases.catalogue import SUITE, Catalogue
 from opfarm.cases.selection import Selection
 from opfarm.cases.verdict.judge import Verdict
 from opfarm.engine.compiling.cases import HEADER_CASES, IMPORT, LIBRARIES, select_compiles
@@ -195,11 +195,12 @@ def test_bisect_imports_only_if_no_header_differs():
 
 @pytest.mark.slow
 class TestAFailedImport:
-    def run(self, folder, error, *options, header=made_up.GOOD, version="1.0", **variables):
+    def run(self, folder, error, *options, header=made_up.GOOD, version="1.0", program="opfarm", **variables):
         jittor = made_up.unpacked(folder / version, version, header, made_up.FAILING_IMPORT)
         variables.update(PYTHONPATH=f"{jittor}:{made_up.STAND_INS}", SCRATCH=str(folder), DEVICE_ERROR=error)
-        options = "run", "--device=dcu", "--compile-only=GFX900", *options
-        return made_up.opfarm(folder, *options, hipcc_path=made_up.hipcc(folder), **variables)
+        start = ("run", "--device=dcu") if program == "opfarm" else ("-mdcu", "-popfarm.session.plugin", SUITE)
+        options = *start, "--compile-only=GFX900", f"--results={folder}/results", *options
+        return made_up.opfarm(folder, *options, program=program, hipcc_path=made_up.hipcc(folder), **variables)
 
     def results(self, folder):
         (run,) = made_up.stored(folder)
@@ -227,8 +228,8 @@ class TestAFailedImport:
         assert run.header.is_broken and "needs libcudnn_ops_infer.so" in run.header.setup_error
 
     def test_pytest_fails_if_the_import_was_not_tried(self, tmp_path):
-        assert "1 failed" in self.run(tmp_path, NO_ROCPRIM, "--op=fp16_compute").stdout
-        assert "failed" not in self.run(tmp_path, NO_ROCPRIM, "--depth=headers").stdout
+        assert "1 failed" in self.run(tmp_path, NO_ROCPRIM, "--op=fp16_compute", program="pytest").stdout
+        assert self.run(tmp_path, NO_ROCPRIM, "--depth=headers", program="pytest").returncode == 0
 
     def test_no_header_that_compiled_since_answers_for_it(self, tmp_path):
         self.run(tmp_path, NO_ROCPRIM, "--op=fp16_compute", version="0.9")

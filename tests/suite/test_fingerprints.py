@@ -191,7 +191,7 @@ def test_renames_and_an_unused_field_outdate_nothing(tmp_path):
         tmp_path,
         *((f"ops/{name}.py", "taps", "covered") for name in ("windows", "convolution")),
         ("ops/huge.py", "_ends", "_edges"),
-        ("opfarm/reference/reductions.py", "_restored", "_spread"),
+        ("opfarm/suite/reference/reductions.py", "_restored", "_spread"),
         (
             "opfarm/suite/inputs.py",
             "    differentiable: bool = True\n",
@@ -203,7 +203,7 @@ def test_renames_and_an_unused_field_outdate_nothing(tmp_path):
 
 @pytest.mark.slow
 def test_a_wider_allowance_outdates_all_but_the_exact_cases(tmp_path):
-    outdated = outdated_by(tmp_path, ("opfarm/reference/rounding.py", "SIGMAS = 4.0", "SIGMAS = 400.0"))
+    outdated = outdated_by(tmp_path, ("opfarm/suite/reference/rounding.py", "SIGMAS = 4.0", "SIGMAS = 400.0"))
     assert {"silu/odd-tail/float16/forward", "matmul/odd-tail/float32/backward"} <= outdated
     cases = [case for case in Selection(tier="quick").of(Catalogue()) if "torch" in case.op.bindings]
     inexact = {case.id for case in cases if any(x.allowance is not None for x in Expectation(case, {}))}
@@ -216,17 +216,17 @@ def test_a_wider_allowance_outdates_all_but_the_exact_cases(tmp_path):
     ("file", "old", "new", "touched", "spared"),
     [
         (
-            "opfarm/reference/elementwise.py",
+            "opfarm/suite/reference/elementwise.py",
             "1 / (1 + np.exp(-x))",
             "1 / (2 + np.exp(-x))",
             "silu swiglu",
             "tanh matmul",
         ),
-        ("opfarm/reference/rounding.py", "256 * SINGLE", "999 * SINGLE", "conv2d", "silu matmul"),
-        ("opfarm/reference/rounding.py", "1e-3 / SIGMAS", "1e-2 / SIGMAS", "sum matmul", "sign"),
+        ("opfarm/suite/reference/rounding.py", "256 * SINGLE", "999 * SINGLE", "conv2d", "silu matmul"),
+        ("opfarm/suite/reference/rounding.py", "1e-3 / SIGMAS", "1e-2 / SIGMAS", "sum matmul", "sign"),
         ("opfarm/suite/inputs.py", "random.permutation(below)", "random.permutation(below)[::-1]", "argsort", "silu"),
-        ("opfarm/worker/layouts.py", "width + 3", "width + 5", "silu", "arange"),
-        ("opfarm/verdict/judge.py", "error > allowance", "error > 2 * allowance", "silu", ""),
+        ("opfarm/suite/layouts.py", "width + 3", "width + 5", "silu", "arange"),
+        ("opfarm/cases/verdict/judge.py", "error > allowance", "error > 2 * allowance", "silu", ""),
         ("ops/windows.py", "(margin, margin)", "(margin, 0)", "conv2d max_pool2d", "silu"),
     ],
     ids=["a helper called through its module", "winograd", "long sums", "a draw", "a layout", "the judge", "a helper"],

@@ -23,7 +23,7 @@ CATALOGUE = Catalogue()
 
 def traced(program):
     calls = []
-    with recorder.Recorder(lambda call: calls.append(KernelCall(*call))):
+    with recorder.CallTracer(lambda call: calls.append(KernelCall(*call))):
         program()
     return coverage_of(calls, CATALOGUE)
 
@@ -80,7 +80,7 @@ def test_results_are_unchanged(context):
 
     with context(), torch.autocast("cpu", torch.bfloat16):
         plain = program()
-        with recorder.Recorder(lambda call: None):
+        with recorder.CallTracer(lambda call: None):
             torch.testing.assert_close(program(), plain, rtol=0, atol=0)
 
 

@@ -164,7 +164,7 @@ BY_HAND = (
 )
 BY_KERNEL = "Warning: kernel [add] is not supported by NPU currently. Now this kernel is running on CPU."
 NOISE = "[INFO] all is well\n" * 5000
-FAULTS["fallback-in-a-defect"] = lambda fw, x: [FAULTS["generic-fallback"](fw, x), None]
+FAULTS["fallback-in-a-defect"] = lambda fw, x: [FAULTS["generic-fallback"](fw, x), "text"]
 falling_back("generic-fallback", lambda: card().warn(GENERIC))
 falling_back("op-fallback", lambda: card().warn(BY_HAND))
 falling_back("python-fallback", lambda: warnings.warn(BY_KERNEL, stacklevel=1))

@@ -1,7 +1,7 @@
 """From a case to its verdict: run it, read what happened, and confirm a failure on a healthy worker."""
 
 from collections.abc import Mapping
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
 from opfarm.cases.case import Case
@@ -47,7 +47,8 @@ class CaseRunner:
         return limits.observe(tried, self.worker.kind.may_saturate(self.worker.card, self.worker.host))
 
     def prepare(self) -> None:
-        self.worker.start()
+        with self._turn():
+            self.worker.start()
 
     def run(self, case: Case) -> Verdict:
         module = case.binding(self.stack.framework, self.stack.versions)
@@ -56,9 +57,8 @@ class CaseRunner:
         if limit := limits.lacking_dtype(case, self.capabilities):
             return limit
         size = memory.needed(case, self.worker.kind.is_host)
-        turn = self.resources.cards.turn(self._place, self.worker.close) if self._place else nullcontext()
         try:
-            with turn, memory.reserved(size, self.worker.host) as fits:
+            with self._turn(), memory.reserved(size, self.worker.host) as fits:
                 if fits:
                     return self._tried(case, module, memory.WORKER_BYTES + size)
         except OutOfOrder:
@@ -67,6 +67,9 @@ class CaseRunner:
             raise self._out_of_order(error) from error
         detail = f"too large for this machine: needs {size / memory.GIB:.0f} GiB"
         return Verdict(Outcome.NOT_RUN, detail, reason=Reason.TOO_LARGE)
+
+    def _turn(self) -> AbstractContextManager[None]:
+        return self.resources.cards.turn(self._place, self.worker.close) if self._place else nullcontext()
 
     def _tried(self, case: Case, module: str, memory_bytes: int) -> Verdict:
         expectation = self.resources.references.expectation(case, self.stack.precision)

@@ -26,10 +26,11 @@ _UNSEALED = "a journal reads as a run, and the next run there seals it"
 class Recorder:
     def __init__(self, folder: Path | None, runner: str) -> None:
         """With no folder, nothing is stored."""
-        if folder:
-            _prepare(folder)
         self.folder, self.runner, self.started = folder, runner, now()
         self.scrub, self.log = Scrubber(), LocalLog(self.started)
+        if folder:
+            _prepare(folder)
+            self.log.create()
         self.stored: dict[Path, Run] = {}
         self.breakdowns: list[tuple[StackSpec, Breakdown]] = []
         self.refusal = ""  # why the results folder took no more

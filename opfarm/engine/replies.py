@@ -1,5 +1,6 @@
 """What a worker may say. Framework code shares its process, so a well-framed message can still be no answer."""
 
+from collections.abc import Mapping
 from typing import Any, Literal
 
 import msgspec
@@ -7,66 +8,38 @@ import msgspec
 from opfarm.engine.connection import Lost
 from opfarm.worker.wire import Message
 
-
-class _Ready(msgspec.Struct):
-    end: Literal["ready"]
-    has_scalars: bool
-    versions: dict[str, str]
-    settings: dict[str, bool]
-    precision: dict[str, int]
-
-
-class _Reply(msgspec.Struct):
-    serial: int
-    log: str
-
-
-class _Outputs(_Reply):
-    dtypes: list[str]
-    fallback: str
-    overwritten: list[str]
-    peak: int | None
-    own: int | None
-
-
-class _Error(_Reply):
-    error: str
-
-
-class _Death(_Reply):
-    exit: str
-    retired: bool
-
-
-_FORMS: dict[str, type[_Reply]] = {  # by how the request ended
-    **dict.fromkeys(("returned", "output"), _Reply),
-    **dict.fromkeys(("raised", "unengaged", "defect", "wrong"), _Error),
-    **dict.fromkeys(("crashed", "killed", "time", "memory"), _Death),
+_READY = {
+    "end": Literal["ready"],
+    "has_scalars": bool,
+    "versions": dict[str, str],
+    "settings": dict[str, bool],
+    "precision": dict[str, int],
 }
+_OUTPUTS = {"dtypes": list[str], "fallback": str, "overwritten": list[str], "peak": int | None, "own": int | None}
+_FIELDS: dict[str, dict[str, Any]] = {  # by how the request ended
+    **{end: {} for end in ("returned", "output")},
+    **{end: {"error": str} for end in ("raised", "unengaged", "defect", "wrong")},
+    **{end: {"exit": str, "retired": bool} for end in ("crashed", "killed", "time", "memory")},
+}
+_COMMON = {"serial": int, "end": Literal[tuple(_FIELDS)], "log": str}
 
 
 def check_ready(message: Message) -> None:
-    _require(message, _Ready)
+    _require(message, _READY)
 
 
 def check_reply(request: Message, reply: Message, outputs: list[Any]) -> None:
     """Without the serial, one stray message would give every later case the answer to the one before."""
-    if (end := str(reply.get("end"))) not in _FORMS:
-        raise _garbled("its end is none that is known")
-    has_outputs = (request["do"], end) == ("run", "returned")
-    _require(reply, _Outputs if has_outputs else _FORMS[end])
-    if reply["serial"] != request["serial"]:
-        raise _garbled("its serial is another request's")
-    if has_outputs and len(reply["dtypes"]) != len(outputs):
-        raise _garbled("its dtypes do not match its arrays")
+    _require(reply, _COMMON)
+    has_outputs = (request["do"], reply["end"]) == ("run", "returned")
+    _require(reply, _OUTPUTS if has_outputs else _FIELDS[reply["end"]])
+    if reply["serial"] != request["serial"] or (has_outputs and len(reply["dtypes"]) != len(outputs)):
+        raise Lost("the worker's answer was garbled: its serial or its dtypes do not match")
 
 
-def _require(message: Message, form: type) -> None:
-    try:
-        msgspec.convert(message, form)
-    except (msgspec.ValidationError, UnicodeError) as error:
-        raise _garbled(error) from error
-
-
-def _garbled(cause: object) -> Lost:
-    return Lost(f"the worker's answer was garbled: {cause}")
+def _require(message: Message, fields: Mapping[str, Any]) -> None:
+    for name, form in fields.items():
+        try:
+            msgspec.convert(message[name], form)
+        except (KeyError, msgspec.ValidationError, UnicodeError) as error:
+            raise Lost(f"the worker's answer was garbled: its field {name!r} is missing or wrong") from error

@@ -17,6 +17,9 @@ class LocalLog:
     def __init__(self, started: str) -> None:
         self.name = f"{FOLDER}/{stamp_of(started)}-{os.urandom(2).hex()}.log"
         self.path, self.is_used = cache_dir() / self.name, False
+
+    def create(self) -> None:
+        """Until then, nothing is kept."""
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             trim_files(self.path.parent.glob("*"), BUDGET_BYTES, MOST_LOGS)

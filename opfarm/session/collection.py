@@ -14,7 +14,8 @@ from opfarm.cases.catalogue import SUITE
 from opfarm.commands.run_request import plan_of
 from opfarm.engine.compiling.cases import AnyCase
 from opfarm.errors import UsageError, unknown
-from opfarm.session.items import CaseItem, EngineSide, OpFile, SetupItem
+from opfarm.session.controller import Controller
+from opfarm.session.items import CaseItem, OpFile, SetupItem
 from opfarm.stacks.device import device_kinds
 from opfarm.stacks.spec import StackSpec
 
@@ -22,7 +23,7 @@ _BUILDS_FILE = (SUITE / "__init__.py").resolve()  # pytest wants a file for each
 
 
 class Collection:
-    controller: EngineSide
+    controller: Controller
 
     def __init__(self, config: pytest.Config) -> None:
         self.config, option = config, config.option

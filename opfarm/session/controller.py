@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Generator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import pytest
 
@@ -20,18 +20,27 @@ from opfarm.reports.check.gate import Gate
 from opfarm.reports.running import summary
 from opfarm.reports.terminal import printable
 from opfarm.runs.run import Result
-from opfarm.session.items import Ruling
 from opfarm.session.remote import Server
 from opfarm.stacks.launch.link import close_links
 
 _UNTRIED = "the import was not tried, since {}; --depth headers asks only about the headers"
 
 
+class Ruling(NamedTuple):
+    """What pytest is to make of a case."""
+
+    kind: Literal["pass", "fail", "skip", "xfail"]
+    text: str = ""
+    stops_session: bool = False
+
+
 class Controller:
+    """Tests call its first four methods. They name a stack by its name, and a case by its id."""
+
     def __init__(self, config: pytest.Config, plan: RunPlan) -> None:
         self.config, self._plan = config, plan
-        self.stacks: list[str] = []
-        self.setup_errors: dict[str, str] = {}
+        self.stacks: list[str] = []  # those that have started
+        self.setup_errors: dict[str, str] = {}  # by the name of a test that is to fail
         self._cases = {name: {str(case.id): case for case in cases} for name, cases in plan.cases.items()}
         self._started: dict[str, StartedStack] = {}
         self._engine: Engine | None = None

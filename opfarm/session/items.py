@@ -2,36 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any
 
 import pytest
 
 from opfarm.cases.case import Case
 from opfarm.engine.compiling.cases import AnyCase
+from opfarm.session.controller import Controller
 from opfarm.stacks.spec import StackSpec
-
-
-class Ruling(NamedTuple):
-    """What pytest is to make of a case."""
-
-    kind: Literal["pass", "fail", "skip", "xfail"]
-    text: str = ""
-    stops_session: bool = False
-
-
-class EngineSide(Protocol):
-    """The process that has the engine, as the tests see it. A stack goes by its name, and a case by its id."""
-
-    stacks: list[str]  # those that have started
-    setup_errors: dict[str, str]  # by the name of a test that is to fail
-
-    def plan(self, stack: str, cases: list[str]) -> None: ...
-
-    def run(self, stack: str, case: str) -> Ruling: ...
-
-    def skip(self, stack: str, case: str) -> None: ...
-
-    def restore(self, stack: str) -> None: ...
 
 
 class _Explained(Exception):
@@ -50,7 +28,7 @@ class _Item(pytest.Item):
 class CaseItem(_Item):
     case: AnyCase
     stack: str
-    controller: EngineSide
+    controller: Controller
     was_abandoned = False
 
     def runtest(self) -> None:
@@ -78,7 +56,7 @@ class CaseGroup(pytest.Collector):
     """An op that was named on the command line, as in `ops/activations.py::silu`. Its tests keep their ids."""
 
     cases: Sequence[tuple[StackSpec, AnyCase]]
-    controller: EngineSide
+    controller: Controller
 
     def collect(self) -> Iterator[Any]:
         file = self.getparent(OpFile)

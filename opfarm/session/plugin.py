@@ -2,6 +2,7 @@
 
 from collections.abc import Generator
 from pathlib import Path
+from typing import cast
 
 import pytest
 
@@ -29,7 +30,7 @@ def pytest_cmdline_main(config: pytest.Config) -> Generator[None, int, int]:
     try:
         collection = Collection(config)
         controller = RemoteController(config) if hasattr(config, "workerinput") else Controller(config, collection.plan)
-        collection.controller = controller
+        collection.controller = cast(Controller, controller)
         config.pluginmanager.register(collection, "opfarm-collection")
         config.pluginmanager.register(controller, "opfarm-controller")
         return (yield)

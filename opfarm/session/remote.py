@@ -7,6 +7,7 @@ import contextlib
 import itertools
 import os
 import threading
+from functools import partial
 from multiprocessing import AuthenticationError
 from multiprocessing.connection import Client, Connection, Listener
 from typing import Any
@@ -14,7 +15,6 @@ from typing import Any
 import pytest
 
 from opfarm.engine.pool import Abandoned
-from opfarm.session.items import Ruling
 
 
 class Server:
@@ -53,22 +53,14 @@ class Server:
 
 
 class RemoteController:
+    """It has the methods of the controller that tests call."""
+
     def __init__(self, config: pytest.Config) -> None:
         address, key, self.stacks, self.setup_errors = vars(config)["workerinput"]["opfarm"]
         self._connection, self._serials = Client(address, authkey=key), itertools.count()
-
-    def plan(self, stack: str, cases: list[str]) -> None:
-        self._ask("plan", stack, cases)
-
-    def run(self, stack: str, case: str) -> Ruling:
-        ruling: Ruling = self._ask("run", stack, case)
-        return ruling
-
-    def skip(self, stack: str, case: str) -> None:
-        self._ask("skip", stack, case)
-
-    def restore(self, stack: str) -> None:
-        self._ask("restore", stack)
+        self.plan, self.run, self.skip, self.restore = (
+            partial(self._ask, method) for method in ("plan", "run", "skip", "restore")
+        )
 
     def _ask(self, method: str, *arguments: object) -> Any:
         serial, answered = next(self._serials), None

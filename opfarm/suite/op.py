@@ -113,6 +113,9 @@ class Op:
         fitted.inputs = dict(inputs_in(fitted.arguments))
         return fitted
 
+    def declares(self, dtype: str) -> bool:
+        return any(dtype in (sample.dtypes or self.dtypes) for sample in self.samples)
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """The reference, for other references to build on."""
         return self.reference(*args, **kwargs)

@@ -9,7 +9,7 @@ import pytest
 from farm import HERE, ROOT
 
 from opfarm.cases.case import cases_of
-from opfarm.engine import Catalogue, Engine, Outcome, SetupError, StackSpec, UsageError
+from opfarm.engine import Case, Catalogue, Engine, Outcome, Selection, SetupError, StackSpec, UsageError
 from opfarm.reports.repro.script import repro_script
 from opfarm.runs.matrix import read
 from opfarm.suite import Input, Sample, normal
@@ -93,3 +93,17 @@ def test_the_manuals_examples_run_and_the_engine_imports_no_pytest(tmp_path):
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0 and "pass" in done.stdout, done.stderr
     assert list(Path(tmp_path).glob("results/*/*.run"))
+
+
+@pytest.mark.parametrize(
+    ("name", "outcome"),
+    [
+        ("matmul/odd-tail/float32/backward", Outcome.PASS),
+        ("arange/fractions/float32/forward", Outcome.PASS),
+        ("log_sigmoid/far/float32/forward", Outcome.NOT_RUN),  # its reference is x itself below -20
+        ("instance_norm/channels-last-large-plane/float32/backward", Outcome.FAIL),  # a fault of PyTorch 2.13
+    ],
+)
+def test_an_op_that_does_not_list_float64_is_blamed_only_for_a_larger_error(torch_cpu, name, outcome):
+    (case,) = Selection(cases=[name]).of(CATALOGUE)
+    assert torch_cpu.run_case(Case(case.op, case.sample, "float64", case.mode)).outcome is outcome

@@ -10,8 +10,10 @@ from opfarm.cases.verdict.expectation import Expectation, Expected
 from opfarm.errors import SuiteError
 from opfarm.outcome import Outcome, Reason
 from opfarm.suite.reference.dtypes import COMPLEX, FORMATS, NUMBER, Array, rounded
+from opfarm.suite.reference.rounding import DOUBLE
 
 TEETH = 0.2  # somewhere the allowance must be under this share of the value, or 25% off would pass
+_DOUBLES = "float64", "complex128"
 
 
 class Returned(NamedTuple):
@@ -85,6 +87,9 @@ def judge(expectation: Expectation, outputs: Sequence[Returned], has_scalars: bo
         return Verdict(Outcome.NOT_RUN, detail, reason=Reason.TOO_COARSE)
     if not wrong:
         return Verdict(Outcome.PASS, note, worst.error, worst.allowance)
+    if case.dtype in _DOUBLES and worst.ratio < 1 / DOUBLE and not case.op.declares(case.dtype):
+        detail = f"it is right to float32's precision, and the op's reference is not written for {case.dtype}"
+        return Verdict(Outcome.NOT_RUN, detail, reason=Reason.TOO_COARSE)
     times = format(max(worst.ratio, 1.01), ",.0f" if 100 <= worst.ratio < 1e6 else ".3g")
     limit = f"{times} times the allowance of {worst.allowance:.2g}" if worst.allowance else "must be exact"
     by = f" (off by {worst.error:.2g}, {limit})" if np.isfinite(worst.error) else ""

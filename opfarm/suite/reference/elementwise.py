@@ -142,6 +142,8 @@ def cast(x: Array, dtype: str) -> Array:
     if dtype not in FORMATS:
         return np.asarray(value_of(x)).astype(dtype)
     back = [(x, lambda gradient: cast(gradient, x.dtype))]
+    if dtype == "float64" and not isinstance(x, Estimate) and np.asarray(x).dtype.kind == "f":
+        return Estimate(x, dtype, step_variance(np.asarray(x), dtype))  # the reference's own arithmetic has rounded it
     if variance_of(x) is None:
         return Estimate(rounded(value_of(x), dtype), dtype, None, back)
     lossless = dtype in (x.dtype, "float64") or (dtype == "float32" and x.dtype != "float64")

@@ -38,6 +38,10 @@ class SuiteError(Exception):
     """A bug in opfarm or in an op's definition. It is never recorded against a stack."""
 
 
+class Abandoned(BaseException):
+    """Nobody waits for this work any more."""
+
+
 class NotStored(UsageError):
     """The results folder takes no more, so there is no point in running further cases."""
 

@@ -50,7 +50,7 @@ class Case:
         """For JSON. It names the op, and leaves out the arguments and options that have their default."""
         parameters, arguments = self.op.signature.parameters, {}
         for name, value in self.sample.arguments.items():
-            if value is not parameters[name].default and value is not CASE_DTYPE:
+            if value is not (CASE_DTYPE if name == "dtype" else parameters[name].default):
                 arguments[name] = encoded(value)
         options = {name: value for name in _OPTIONS if (value := getattr(self.sample, name))}
         if self.sample.chunks:

@@ -23,7 +23,8 @@ def encoded(value: Any) -> Any:
     if kind is float:
         return {"float": "-" * (math.copysign(1, value) < 0) + str(abs(value))}
     if kind is np.ndarray or isinstance(value, np.generic):
-        fields = [value.dtype.name, list(value.shape), value.ravel().tolist()]
+        dtype = value.dtype.name if value.dtype.kind in "biufc" else value.dtype.str
+        fields = [dtype, list(value.shape), value.ravel().tolist()]
         return {"array" if kind is np.ndarray else "scalar": encoded(fields)}
     if kind not in _ITEMS:
         raise TypeError(f"{value!r} is no plain value")
@@ -80,6 +81,8 @@ def _array(fields: list[Any]) -> Any:
 
 _ITEMS: dict[type, Callable[[Any], Any]] = {
     tuple: iter,
+    bytes: iter,
+    **dict.fromkeys((set, frozenset), lambda value: sorted(value, key=repr)),
     dict: lambda value: map(list, value.items()),
     complex: lambda value: (value.real, value.imag),
     slice: lambda value: (value.start, value.stop, value.step),
@@ -87,9 +90,7 @@ _ITEMS: dict[type, Callable[[Any], Any]] = {
     type(...): lambda value: (),
 }
 _MAKERS: dict[str, Callable[[Any], Any]] = {
-    "tuple": tuple,
-    "dict": dict,
-    "float": float,
+    **{kind.__name__: kind for kind in (tuple, bytes, set, frozenset, dict, float)},
     "complex": lambda items: complex(*items),
     "slice": lambda items: slice(*items),
     "range": lambda items: range(*items),

@@ -27,7 +27,7 @@ def main(args: argparse.Namespace) -> int:
     build = SiteBuilder(args.results, load_specs(args.matrix))
     replace_site(args.out, build.files())
     warn_of(build.damaged.values(), build.warnings)
-    page, stacks = args.out.absolute() / "index.html", len(build.record.sides)
+    page, stacks = args.out.absolute() / "index.html", len(build.content.sides)
     if args.json:
         print(json.dumps({"index": str(page), "stacks": stacks, "damaged": list(map(str, build.damaged))}))
     else:

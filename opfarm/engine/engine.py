@@ -13,9 +13,9 @@ from opfarm.cases.catalogue import Catalogue
 from opfarm.engine import memory
 from opfarm.engine.plan import RunPlan, most_workers
 from opfarm.engine.recorder import Recorder
+from opfarm.engine.relauncher import Relauncher
 from opfarm.engine.resources import Resources
 from opfarm.engine.started_stack import StartedStack
-from opfarm.engine.starter import Starter
 from opfarm.errors import NotStored, SetupError, UsageError
 from opfarm.outcome import Reason
 from opfarm.runs.run import Result, Run
@@ -53,6 +53,7 @@ class Engine(contextlib.ExitStack):
         self._links = self.enter_context(contextlib.ExitStack())
         for step in self._resources.references.trim, self._resources.cards.release, self.recorder.close:
             self.callback(step)
+        self.callback(self._resources.closed.set)
         take_lease()
         memory.keep_freed_blocks()
 
@@ -61,7 +62,7 @@ class Engine(contextlib.ExitStack):
         installation = Installation(spec) if isinstance(spec, StackSpec) else spec
         self._links.callback(hang_up, installation.spec.launcher)
         count = most_workers(installation) if workers == "auto" else max(1, workers)
-        started = StartedStack(Starter(installation, self._resources, self.recorder, count), self.recorder)
+        started = StartedStack(Relauncher(installation, self._resources, self.recorder, count), self.recorder)
         self.callback(started.close)
         if count > 1:
             self.enter_context(threadpool_limits(1))  # every core may have a worker already
@@ -70,8 +71,6 @@ class Engine(contextlib.ExitStack):
 
     def start_plan(self, plan: RunPlan, workers: WorkerCount = None) -> None:
         """Those of its stacks that start are added to `stacks`."""
-        for spec in plan.specs.values():
-            self._links.callback(hang_up, spec.launcher)
         for installation in plan.installations:
             with contextlib.suppress(SetupError):
                 self.start(installation, plan.workers_for(installation) if workers is None else workers)
@@ -82,7 +81,7 @@ class Engine(contextlib.ExitStack):
         """Stack by stack. It ends early if the results cannot be stored."""
         self.start_plan(plan, workers)
         for started in self.stacks:
-            started.plan(case.id for case in plan.cases[started.spec.name])
+            started.announce(case.id for case in plan.cases[started.spec.name])
         with contextlib.suppress(NotStored):
             for started in self.stacks:
                 cases = list(plan.cases[started.spec.name])
@@ -98,7 +97,9 @@ class Engine(contextlib.ExitStack):
 
     @property
     def is_complete(self) -> bool:
-        return not self.recorder.refusal and all(run.header.complete for run in self.runs)
+        """Whether every stack and card has worked, every case has its outcome, and all that was to be stored is."""
+        is_broken = self.recorder.refusal or self.recorder.breakdowns
+        return not is_broken and all(started.is_complete for started in self.stacks)
 
     @property
     def met_internal_error(self) -> bool:

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator
 from opfarm.cases.verdict.judge import Verdict
 from opfarm.engine.case_runner import CaseRunner, OutOfOrder
 from opfarm.engine.compiling.cases import AnyCase
-from opfarm.engine.starter import Starter
+from opfarm.engine.relauncher import Relauncher
 from opfarm.engine.startup import Breakdown, Startup
-from opfarm.errors import SetupError, SuiteError
+from opfarm.errors import Abandoned, SetupError, SuiteError
 from opfarm.outcome import Outcome, Reason
 
 STOP_SECONDS = 2.5  # a thread that waits for its worker notices within two
@@ -19,14 +19,10 @@ _LOST_TWICE = "the launcher's connection was lost twice during this case, which 
 Check = Callable[[], None]  # called during long waits, which it can end by raising Abandoned
 
 
-class Abandoned(BaseException):
-    """Nobody waits for this case any more."""
-
-
 class WorkerPool:
-    def __init__(self, starter: Starter, startup: Startup) -> None:
+    def __init__(self, relauncher: Relauncher, startup: Startup) -> None:
         self.risky_ops: set[str] = set()  # a case of each has been given up, since it ends the link
-        self._starter, self._first, self._latest = starter, startup, startup
+        self._relauncher, self._first, self._latest = relauncher, startup, startup
         self._working, self._busy = list(startup.case_runners), set[CaseRunner]()
         self._failure = "its workers have been closed"  # why none is working
         self._suspects = 0  # cases that were under way when the link was lost, and have yet to run alone
@@ -43,7 +39,7 @@ class WorkerPool:
                         return Verdict.interrupted(self._failure), ""
                     verdict, error = _tried(case_runner, case)
                     # The end of a job can pass for any failure, so a failure counts only if the link has outlived it.
-                    if (verdict and verdict.outcome is Outcome.PASS) or not self._starter.installation.is_cut_off():
+                    if (verdict and verdict.outcome is Outcome.PASS) or not self._relauncher.installation.is_cut_off():
                         self._note(case_runner, verdict, error)
                     elif is_suspect:
                         self._is_lost, verdict = True, Verdict.interrupted(_LOST_TWICE)
@@ -111,7 +107,7 @@ class WorkerPool:
 
     def _note(self, case_runner: CaseRunner, verdict: Verdict | None, error: SetupError | None) -> None:
         if verdict and verdict.outcome is not Outcome.NOT_RUN:
-            self._starter.tries.note_progress()
+            self._relauncher.tries.note_progress()
         if isinstance(error, OutOfOrder):
             with self._changed:
                 self._working.remove(case_runner)
@@ -122,14 +118,14 @@ class WorkerPool:
     def _relaunch(self) -> None:
         self._latest.close()
         try:
-            self._latest = self._starter.restart(self._first)
+            self._latest = self._relauncher.restart(self._first)
             self._working, self._is_lost = list(self._latest.case_runners), False
         except SetupError as error:
             self._working, self._is_lost, self._failure = [], False, str(error)
             self._record(error, "")
 
     def _record(self, error: SetupError, card: str) -> None:
-        self._starter.record(Breakdown(self._first.stack, error, self._first.installation.build.digest, card))
+        self._relauncher.record(Breakdown(self._first.stack, error, self._first.installation.build.digest, card))
 
 
 def _tried(case_runner: CaseRunner, case: AnyCase) -> tuple[Verdict | None, SetupError | None]:

@@ -39,7 +39,8 @@ class Recorder:
 
     def keep_private(self, installation: Installation) -> None:
         """The names and secrets of its machine."""
-        self.scrub = self.scrub.also(installation.environ, *far_environments(), launcher=installation.spec.launcher)
+        with self._lock:
+            self.scrub = self.scrub.also(installation.environ, *far_environments(), launcher=installation.spec.launcher)
 
     def header_of(self, startup: Startup) -> Header:
         header = self._header(startup.spec, startup.stack, startup.installation.build.digest)
@@ -60,11 +61,11 @@ class Recorder:
             if self.folder:
                 self._seal(Journal(self.folder, self.scrub.header(header), ()))
 
-    def plan(self, startup: Startup, cases: Iterable[str]) -> None:
+    def announce(self, startup: Startup, cases: Iterable[str]) -> None:
         """They are `not-run`, and their run incomplete, until they have a result."""
         with self._storing():
             if startup in self._journals:
-                self._journals[startup].plan(cases)
+                self._journals[startup].announce(cases)
             elif self.folder:
                 self._journals[startup] = Journal(self.folder, self.header_of(startup), cases)
 

@@ -1,5 +1,6 @@
 """What all the stacks and workers of one engine share."""
 
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -16,3 +17,4 @@ class Resources:
     say: Callable[[str], None]
     references: ReferenceCache = field(default_factory=ReferenceCache)
     cards: CardLocks = field(default_factory=CardLocks)
+    closed: threading.Event = field(default_factory=threading.Event)

@@ -11,10 +11,10 @@ from opfarm.cases.fingerprint.digests import fingerprint
 from opfarm.cases.verdict.judge import Verdict
 from opfarm.engine.backlog import Backlog
 from opfarm.engine.compiling.cases import AnyCase
-from opfarm.engine.pool import STOP_SECONDS, Abandoned, Check, WorkerPool, own_fault
+from opfarm.engine.pool import STOP_SECONDS, Check, WorkerPool, own_fault
 from opfarm.engine.recorder import Recorder
-from opfarm.engine.starter import Starter
-from opfarm.errors import SuiteError, UsageError
+from opfarm.engine.relauncher import Relauncher
+from opfarm.errors import Abandoned, SuiteError, UsageError
 from opfarm.outcome import Outcome, Reason
 from opfarm.runs.run import Result
 
@@ -22,17 +22,17 @@ _GATHER_SECONDS = 0.01  # handing over a few results at a time is cheaper than w
 
 
 class StartedStack:
-    def __init__(self, starter: Starter, recorder: Recorder) -> None:
-        self.startup = starter.start()
-        self.spec, self.stack, self.capabilities = starter.spec, self.startup.stack, self.startup.capabilities
-        self.pool, self._recorder = WorkerPool(starter, self.startup), recorder
-        self._planned: set[str] = set()
+    def __init__(self, relauncher: Relauncher, recorder: Recorder) -> None:
+        self.startup = relauncher.start()
+        self.spec, self.stack, self.capabilities = relauncher.spec, self.startup.stack, self.startup.capabilities
+        self.pool, self._recorder = WorkerPool(relauncher, self.startup), recorder
+        self._has_outcome: dict[str, bool] = {}  # of each case that has been announced
         self._fingerprints: dict[str, str] = {}
 
     def run(self, cases: Iterable[AnyCase]) -> Iterator[Result]:
         """On all workers, with the results as they come. An iterator is read only as workers become free."""
         known, upcoming = (cases, iter(())) if isinstance(cases, Sequence) else ((), iter(cases))
-        self.plan(case.id for case in known)
+        self.announce(case.id for case in known)
         slots, owed, is_over = len(self.startup.case_runners), len(known), threading.Event()
         backlog = Backlog(known, slots, lambda case: case.id.op in self.pool.risky_ops)
         finished = queue.SimpleQueue[Result | BaseException]()
@@ -54,6 +54,7 @@ class StartedStack:
         try:
             while True:
                 for case in itertools.islice(upcoming, max(0, slots - owed)):
+                    self.announce([case.id])
                     backlog.add(case)
                     owed += 1
                 if not owed:
@@ -79,7 +80,7 @@ class StartedStack:
         before_recording: Callable[[Result], None] = lambda result: None,
     ) -> Result:
         """It waits for a free worker. Several threads may call it at once, each with a `slot` of its own."""
-        self.plan([case.id])
+        self.announce([case.id])
         try:
             mark = self._fingerprint(case)
         except SuiteError as error:
@@ -88,22 +89,32 @@ class StartedStack:
             verdict, card = self.pool.run(case, slot, check)
             result = Result(case.id, mark, card=card, **vars(verdict))
         before_recording(result)
-        self._recorder.add(self.startup, result)
+        self._record(result)
         return result
 
     def skip(self, case: AnyCase) -> None:
         """Record that it was left out on purpose, which keeps its run complete."""
         verdict = Verdict(Outcome.NOT_RUN, "skipped", reason=Reason.SKIPPED)
-        self._recorder.add(self.startup, Result(case.id, self._fingerprint(case), **vars(verdict)))
+        self._record(Result(case.id, self._fingerprint(case), **vars(verdict)))
 
-    def plan(self, cases: Iterable[str]) -> None:
+    def announce(self, cases: Iterable[str]) -> None:
         """Say which are to come, so that a run that stops early reads as incomplete."""
-        if new := [case for case in cases if case not in self._planned]:
-            self._recorder.plan(self.startup, new)
-            self._planned.update(new)
+        if new := [case for case in cases if case not in self._has_outcome]:
+            self._recorder.announce(self.startup, new)
+            for case in new:
+                self._has_outcome.setdefault(case, False)
+
+    @property
+    def is_complete(self) -> bool:
+        return all(self._has_outcome.values())
 
     def close(self) -> None:
         self.pool.close()
+
+    def _record(self, result: Result) -> None:
+        self._recorder.add(self.startup, result)
+        if not result.is_interrupted:
+            self._has_outcome[result.case] = True
 
     def _fingerprint(self, case: AnyCase) -> str:
         stack = self.stack

@@ -15,7 +15,7 @@ from opfarm.engine.compiling.toolchain import Toolchain
 from opfarm.engine.resources import Resources
 from opfarm.engine.variables import blame
 from opfarm.engine.worker import Worker
-from opfarm.errors import SetupError
+from opfarm.errors import Abandoned, SetupError
 from opfarm.stacks.device import Card
 from opfarm.stacks.installation import Installation
 from opfarm.stacks.stack import Stack
@@ -167,7 +167,7 @@ class _Progress:
 
     def __call__(self, output: str) -> None:
         if self.is_abandoned:
-            raise KeyboardInterrupt
+            raise Abandoned
         if time.monotonic() - self._said > _PROGRESS_SECONDS:
             self._said = time.monotonic()
             latest = clean(output).strip().splitlines()[-1:] or ["no output yet"]

@@ -12,9 +12,9 @@ from typing import ClassVar
 
 from opfarm.case_id import CaseId
 from opfarm.outcome import Outcome
-from opfarm.runs.evidence import merged
 from opfarm.runs.fields import Table
 from opfarm.runs.listing import Stored
+from opfarm.runs.merging import merged
 from opfarm.runs.run import Result, Side, moment
 from opfarm.runs.runfile import DamagedRun, coverage_of, reading
 

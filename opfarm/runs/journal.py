@@ -38,7 +38,7 @@ class Journal:
             draft.unlink()
             raise
 
-    def plan(self, cases: Iterable[str]) -> None:
+    def announce(self, cases: Iterable[str]) -> None:
         """More cases, each `not-run` until it has a result."""
         self._write(json_line(list(cases)))
 

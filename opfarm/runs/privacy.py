@@ -14,7 +14,7 @@ from opfarm.cache import cache_dir
 from opfarm.cases.catalogue import SUITE
 from opfarm.diagnosis.text import clean
 from opfarm.outcome import Outcome
-from opfarm.runs.evidence import naming
+from opfarm.runs.merging import naming
 from opfarm.runs.run import Header, Result
 from opfarm.stacks.stack import Stack
 

@@ -55,8 +55,6 @@ class Collection:
             return None
         file: OpFile = OpFile.from_parent(parent, path=file_path)
         file.cases, file.controller = self._cases.get(path, []), self.controller
-        named = (argument.partition("::")[2] for argument in self.config.args)
-        file.named_ops = [name for name in dict.fromkeys(named) if name.isidentifier()]
         return file
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -78,14 +76,14 @@ class Collection:
         for stack in () if self.config.option.collectonly else self.controller.stacks:
             items = (item for item in session.items if isinstance(item, CaseItem) and item.stack == stack)
             try:
-                self.controller.plan(stack, [str(item.case.id) for item in items])
+                self.controller.announce(stack, [str(item.case.id) for item in items])
             except UsageError as error:
                 raise pytest.UsageError(str(error)) from error
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        if report.skipped and report.when == "setup" and isinstance(item, CaseItem):
+        if report.skipped and isinstance(item, CaseItem) and not item.has_run:
             self.controller.skip(item.stack, str(item.case.id))
         return report
 

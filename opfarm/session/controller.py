@@ -47,8 +47,8 @@ class Controller:
         self._gate: Gate | None = None
         self._server: Server | None = None
 
-    def plan(self, stack: str, cases: list[str]) -> None:
-        self._started[stack].plan(cases)
+    def announce(self, stack: str, cases: list[str]) -> None:
+        self._started[stack].announce(cases)
 
     def run(self, stack: str, case: str, slot: int = 0, check: Check = lambda: None) -> Ruling:
         rulings = []
@@ -136,9 +136,12 @@ class Controller:
         return sum(int(count or 1) for count, _, _ in places)
 
     def _say(self, text: str) -> None:
-        if terminal := self.config.pluginmanager.get_plugin("terminalreporter"):
-            terminal.write_line(printable(text))
-            terminal.flush()
+        """Also from inside a test."""
+        terminal, capture = map(self.config.pluginmanager.get_plugin, ("terminalreporter", "capturemanager"))
+        with capture.global_and_fixture_disabled() if capture else contextlib.nullcontext():
+            if terminal:
+                terminal.write_line(printable(text))
+                terminal.flush()
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:

@@ -29,10 +29,10 @@ class CaseItem(_Item):
     case: AnyCase
     stack: str
     controller: Controller
-    was_abandoned = False
+    has_run = was_abandoned = False
 
     def runtest(self) -> None:
-        self.was_abandoned = True
+        self.has_run = self.was_abandoned = True
         kind, text, stops_session = self.controller.run(self.stack, str(self.case.id))
         self.was_abandoned = False
         if stops_session:
@@ -52,32 +52,35 @@ class SetupItem(_Item):
         raise _Explained(self.text)
 
 
-class CaseGroup(pytest.Collector):
-    """An op that was named on the command line, as in `ops/activations.py::silu`. Its tests keep their ids."""
-
+class OpFile(pytest.File):
     cases: Sequence[tuple[StackSpec, AnyCase]]
     controller: Controller
 
-    def collect(self) -> Iterator[Any]:
-        file = self.getparent(OpFile)
-        assert file
+    def collect(self) -> Iterator[pytest.Item | pytest.Collector]:
+        named = {argument.partition("::")[2] for argument in self.config.args}
+        groups: dict[str, OpGroup] = {}
         for spec, case in self.cases:
-            name = f"{case.id}[{spec.name}]"
-            item = CaseItem.from_parent(self, name=name, nodeid=f"{file.nodeid}::{name}")
+            name, op = f"{case.id}[{spec.name}]", case.id.op
+            is_grouped = op in named and name not in named
+            if is_grouped and op not in groups:
+                groups[op] = OpGroup.from_parent(self, name=op)
+                groups[op].items = []
+            item = CaseItem.from_parent(groups[op] if is_grouped else self, name=name, nodeid=f"{self.nodeid}::{name}")
             item.case, item.stack, item.controller = case, spec.name, self.controller
             item.add_marker(spec.device)
             if isinstance(case, Case) and (case.tier == "large" or case.mode == "graph"):
                 item.add_marker("slow")
-            yield item
+            if is_grouped:
+                groups[op].items.append(item)
+            else:
+                yield item
+        yield from groups.values()
 
 
-class OpFile(CaseGroup, pytest.File):
-    named_ops: Sequence[str]
+class OpGroup(pytest.Collector):
+    """An op that was named on the command line, as in `ops/activations.py::silu`. Its tests keep their ids."""
 
-    def collect(self) -> Iterator[pytest.Item | pytest.Collector]:
-        for op in self.named_ops:
-            if cases := [(spec, case) for spec, case in self.cases if case.id.op == op]:
-                group = CaseGroup.from_parent(self, name=op)
-                group.cases, group.controller = cases, self.controller
-                yield group
-        yield from (item for item in super().collect() if item.case.id.op not in self.named_ops)
+    items: list[CaseItem]
+
+    def collect(self) -> list[CaseItem]:
+        return self.items

@@ -14,7 +14,7 @@ from typing import Any
 
 import pytest
 
-from opfarm.engine.pool import Abandoned
+from opfarm.errors import Abandoned
 
 
 class Server:
@@ -58,8 +58,8 @@ class RemoteController:
     def __init__(self, config: pytest.Config) -> None:
         address, key, self.stacks, self.setup_errors = vars(config)["workerinput"]["opfarm"]
         self._connection, self._serials = Client(address, authkey=key), itertools.count()
-        self.plan, self.run, self.skip, self.restore = (
-            partial(self._ask, method) for method in ("plan", "run", "skip", "restore")
+        self.announce, self.run, self.skip, self.restore = (
+            partial(self._ask, method) for method in ("announce", "run", "skip", "restore")
         )
 
     def _ask(self, method: str, *arguments: object) -> Any:

@@ -1,4 +1,4 @@
-"""Building a spec stack: a virtual environment that holds the stack and nothing of opfarm."""
+"""Building a stack: a virtual environment that holds the stack and nothing of opfarm."""
 
 import hashlib
 import os
@@ -33,8 +33,6 @@ def python_of(
     """
     from filelock import lock_descriptor  # slow to import
 
-    if spec.interpreter:
-        return spec.interpreter
     take_lease()
     base, version = _base_python(spec, host)
     arguments = [*_source(spec), f"{spec.framework}=={spec.version}"]

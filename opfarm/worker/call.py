@@ -40,7 +40,7 @@ def answer(adapter: Adapter, work: Callable[[], Answer]) -> Answer:
 
 
 def run_case(adapter: Adapter, request: Message, arrays: list[Any]) -> Answer:
-    case = Case.from_data(request["case"], _op(request))
+    case = _case(request)
     binding, module = case.op.bindings[request["binding"]], importlib.import_module(request["binding"])
     adapter.prepare(sum(array.nbytes for array in arrays))
     stored, tensors, leaves, widened = {}, {}, case.leaves, case.widened
@@ -94,11 +94,12 @@ def run_case(adapter: Adapter, request: Message, arrays: list[Any]) -> Answer:
     return reply, [array for array, _ in results]
 
 
-def _op(request: Message) -> Any:
+def _case(request: Message) -> Case:
     try:
-        return getattr(importlib.import_module(request["op_file"]), request["case"]["op"])
+        op = getattr(importlib.import_module(request["op_file"]), request["case"]["op"])
+        return Case.from_data(request["case"], op)
     except Exception as error:
-        raise Defect(f"its file does not load in the stack: {type(error).__name__}: {error}") from error
+        raise Defect(f"it or its op's file does not load in the stack: {type(error).__name__}: {error}") from error
 
 
 def _is_slip(error: Exception, binding: Any) -> bool:

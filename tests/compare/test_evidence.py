@@ -12,9 +12,9 @@ from opfarm.commands import main
 from opfarm.outcome import Outcome
 from opfarm.reports.check.lineage import predecessors
 from opfarm.reports.check.report import NO_REGRESSIONS, REGRESSIONS
-from opfarm.runs.evidence import merged
 from opfarm.runs.listing import Listing
 from opfarm.runs.matrix import Archive
+from opfarm.runs.merging import merged
 from opfarm.runs.run import Header, Side
 
 PASS, FAIL = Outcome.PASS, Outcome.FAIL

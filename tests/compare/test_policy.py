@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from opfarm.case_id import read_id
 from opfarm.outcome import Outcome
-from opfarm.runs.evidence import merged
+from opfarm.runs.merging import merged
 from opfarm.runs.policy import Change, change
 from opfarm.runs.run import Result, Side
 

@@ -75,7 +75,7 @@ def test_runs_are_stored_and_one_that_stops_early_is_incomplete(tmp_path):
     cases = [CATALOGUE.case("relu", Sample(str(size), x=normal(size)), "float32") for size in range(1, 4)]
     with Engine(results=tmp_path, runner="box") as engine:
         stack = engine.start(StackSpec("torch"))
-        stack.plan(case.id for case in cases)
+        stack.announce(case.id for case in cases)
         assert all(result.works for result in stack.run(iter(cases[:2])))
         with pytest.raises(SetupError, match="torch is 2"):
             engine.start(StackSpec("torch", "1.0", interpreter=sys.executable))
@@ -107,3 +107,15 @@ def test_the_manuals_examples_run_and_the_engine_imports_no_pytest(tmp_path):
 def test_an_op_that_does_not_list_float64_is_blamed_only_for_a_larger_error(torch_cpu, name, outcome):
     (case,) = Selection(cases=[name]).of(CATALOGUE)
     assert torch_cpu.run_case(Case(case.op, case.sample, "float64", case.mode)).outcome is outcome
+
+
+def test_an_engine_that_stores_nothing_still_knows_whether_it_is_complete():
+    with Engine() as engine:
+        stack = engine.start(StackSpec("torch"))
+        assert stack.run_case(CATALOGUE.case("relu", Sample("good", x=normal(3)), "float32")).works
+        assert engine.is_complete
+        stack.run_case(CATALOGUE.case("relu", Sample("bad", x=normal(3).plant(7, 1.0)), "float32"))
+    assert not engine.is_complete
+    with Engine() as engine, pytest.raises(SetupError):
+        engine.start(StackSpec("torch", "1.0", interpreter=sys.executable))
+    assert not engine.is_complete

@@ -38,8 +38,10 @@ def started(case_runners, breakdowns=None):
     installation = SimpleNamespace(is_cut_off=lambda: False, build=SimpleNamespace(digest=""))
     startup = SimpleNamespace(case_runners=case_runners, stack=None, capabilities={}, installation=installation)
     record = print if breakdowns is None else breakdowns.append
-    starter = SimpleNamespace(start=lambda: startup, spec=None, installation=installation, tries=Tries(), record=record)
-    return StartedStack(starter, SimpleNamespace(plan=lambda *_: None, add=lambda *_: None))
+    relauncher = SimpleNamespace(
+        start=lambda: startup, spec=None, installation=installation, tries=Tries(), record=record
+    )
+    return StartedStack(relauncher, SimpleNamespace(announce=lambda *_: None, add=lambda *_: None))
 
 
 def cases(count):

@@ -103,10 +103,10 @@ def test_coverage_sees_the_reference(new_farm, workers):
     assert UNSTEADY.splitlines().index("    return x + x") + 1 in file["executed_lines"]
 
 
-@BOTH
-def test_a_hook_can_skip_a_case(new_farm, workers):
+@pytest.mark.parametrize(("workers", "phase"), [("-n0", "call"), ("-n2", "setup")])
+def test_a_hook_can_skip_a_case(new_farm, workers, phase):
     farm = new_farm("mock_torch")
-    skipping = "import pytest\ndef pytest_runtest_setup(item):\n    if 'waiting' in item.name: pytest.skip()"
+    skipping = f"import pytest\ndef pytest_runtest_{phase}(item):\n    if 'waiting' in item.name: pytest.skip()"
     options = FAULTY_OPS, workers, with_plugin(farm, skipping), *only("right", "waiting")
     finished = farm.pytest("faults", *options)
     assert (finished.status, finished.results["waiting"].reason, finished.header.complete) == (0, "skipped", True)
@@ -124,6 +124,7 @@ def test_an_op_or_a_test_is_selected_by_its_node_id(new_farm):
     _, by_option = collected(farm, "--op=silu")
     assert collected(farm, "ops/activations.py::silu") == (0, by_option)
     assert collected(farm, by_option[3]) == (0, by_option[3:4])
+    assert collected(farm, "ops/activations.py::silu", by_option[3]) == (0, by_option)
     assert collected(farm, "ops/activations.py::siul")[0] == 4
 
 

@@ -6,7 +6,7 @@ from importlib import metadata
 
 import pytest
 from far_sides import CONTAINER, SEVERING_OPS
-from farm import FAULTY_OPS, OPFARM, eventually, only
+from farm import FAULTY_OPS, OPFARM, PYTEST, eventually, only
 
 from opfarm.errors import UsageError
 from opfarm.farm.runners.runner import Runner
@@ -182,3 +182,15 @@ def test_bad_pauses_are_named(monkeypatch):
     monkeypatch.setenv(tries.PAUSES, "5,10")
     with pytest.raises(UsageError, match=tries.PAUSES):
         tries.Tries()
+
+
+@pytest.mark.parametrize("workers", ["-n0", "-n2"])
+def test_under_pytest_stacks_share_one_new_link_and_the_user_is_told(farm, ssh, workers):
+    stacks = declare(farm, counted(farm, ssh), "a", "b")
+    options = [f"--matrix={farm.folder}/matrix.yaml", f"--ops={FAULTY_OPS}", f"--results={farm.results}", workers]
+    process = farm.start([*PYTEST, "-pno:cacheprovider", *stacks, *options, *CASES])
+    cut(farm)
+    finished = farm.finish(process)
+    assert (finished.status, launches(farm)) == (0, 2)
+    assert [run.header.counts for run in finished.runs] == [{"pass": 3}] * 2
+    assert "the launcher was lost" in finished.output and "launching it again" in finished.output

@@ -8,7 +8,7 @@ import pytest
 
 from opfarm.case_id import read_id
 from opfarm.outcome import Outcome
-from opfarm.runs.evidence import merged
+from opfarm.runs.merging import merged
 from opfarm.runs.privacy import Scrubber
 from opfarm.runs.run import Result, Side
 from opfarm.runs.runfile import read_run

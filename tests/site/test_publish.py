@@ -21,9 +21,9 @@ from opfarm.outcome import Outcome
 from opfarm.reports.check import rule
 from opfarm.reports.check.report import SENTENCES
 from opfarm.reports.site.builder import ASSETS
+from opfarm.reports.site.content import STATES
 from opfarm.reports.site.folder import MANIFEST, replace_site
 from opfarm.reports.site.history import history_of
-from opfarm.reports.site.record import STATES
 from opfarm.runs.listing import Listing
 from opfarm.runs.run import Result
 

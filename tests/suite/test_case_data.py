@@ -9,13 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from opfarm.case_id import CaseId, read_id
+from opfarm.cases.case import Case, cases_of
 from opfarm.cases.catalogue import CASE_LIMIT, Catalogue
 from opfarm.cases.encoding import decoded, encoded
 from opfarm.cases.fingerprint.code import meaning
 from opfarm.cases.fingerprint.digests import fingerprint
 from opfarm.cases.selection import Selection
 from opfarm.errors import UsageError
-from opfarm.suite import Sample, normal
+from opfarm.suite import Sample, normal, op
 from opfarm.suite.layouts import at_strides
 from opfarm.suite.reference.dtypes import FLOAT8, rounded
 
@@ -25,6 +26,7 @@ SILU = {"op": "silu", "sample": "s", "dtype": "float32", "arguments": {"x": enco
 numbers = st.floats() | st.just(-math.nan) | st.integers()
 leaves = st.none() | st.booleans() | st.text() | numbers | st.complex_numbers() | st.slices(9) | st.just(...)
 arrays = st.lists(st.floats(width=32)).map(np.float32) | st.integers(0, 9).map(np.int16)
+arrays |= st.text("ab", min_size=1).map(np.str_) | st.binary() | st.frozensets(st.integers())
 plain = st.recursive(leaves | arrays, lambda x: st.lists(x) | st.lists(x).map(tuple) | st.dictionaries(st.text(), x))
 
 
@@ -34,9 +36,9 @@ def test_a_plain_value_comes_back_as_it_was(value):
     assert meaning(back) == meaning(value)
 
 
-@pytest.mark.parametrize("op", CATALOGUE.ops)
-def test_a_shipped_case_keeps_its_id_and_its_fingerprint(op):
-    for case in {case.sample: case for case in Selection([op], tier="large").of(CATALOGUE)}.values():
+@pytest.mark.parametrize("name", CATALOGUE.ops)
+def test_a_shipped_case_keeps_its_id_and_its_fingerprint(name):
+    for case in {case.sample: case for case in Selection([name], tier="large").of(CATALOGUE)}.values():
         back, module = CATALOGUE.read_case(case.as_json()), next(iter(case.op.bindings))
         assert (back, back.id, fingerprint(back, module)) == (case, case.id, fingerprint(case, module))
 
@@ -110,3 +112,12 @@ def test_an_id_is_its_text_and_has_its_parts():
     assert made == "silu/odd-tail/float16/forward" and read_id(str(made)).dtype == "float16"
     with pytest.raises(ValueError, match="op/sample"):
         read_id("silu/float16")
+
+
+def test_a_dtype_that_is_named_stays_though_it_is_the_default():
+    def down(x, dtype="float16"):
+        return x
+
+    made = op([Sample("named", x=normal(3), dtype="float16"), Sample("own", x=normal(3))], ["float32"])(down)
+    back = [Case.from_data(case.as_data(), made) for case in cases_of(made) if case.mode == "forward"]
+    assert [case.arguments["dtype"] for case in back] == ["float16", "float32"]

@@ -117,9 +117,8 @@ class Job:
         seal_abandoned(step.folder)
         after = step.progress()
         if status == 0 and after and after.stack != before.stack and (due := after.due(step.cases)):
-            return self._execute(
-                step, stack, Selection(cases=due)
-            )  # the stack has changed since, and owes the rest too
+            # The stack has changed since, and owes the rest too.
+            return self._execute(step, stack, Selection(cases=due))
         return status
 
     def _execute(self, step: JobStep, stack: str, selection: Selection) -> int | None:

@@ -16,9 +16,9 @@ from opfarm.outcome import Outcome
 from opfarm.reports.check.lineage import predecessors
 from opfarm.reports.check.report import Remark, remark
 from opfarm.reports.check.rule import Evidence, cause_of, doubts_about, looser_precision
-from opfarm.runs.evidence import merged
 from opfarm.runs.listing import Listing, Stored
 from opfarm.runs.matrix import Archive, Column, is_in_place_of
+from opfarm.runs.merging import merged
 from opfarm.runs.policy import Change, change, never_works
 from opfarm.runs.run import Header, Result, Side
 from opfarm.runs.runfile import stamp_of

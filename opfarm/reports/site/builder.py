@@ -16,9 +16,9 @@ from opfarm.reports.site import exports
 from opfarm.reports.site.badges import Badge, named_badges
 from opfarm.reports.site.cells import matrix_document, op_documents
 from opfarm.reports.site.comparisons import Comparisons
+from opfarm.reports.site.content import FINDINGS, STATES, SiteContent
 from opfarm.reports.site.history import history_of
 from opfarm.reports.site.overview import changes, planned, stack_summary
-from opfarm.reports.site.record import FINDINGS, STATES, Record
 from opfarm.reports.site.scripts import Scripts
 from opfarm.runs.listing import Listing
 from opfarm.runs.matrix import Archive, Column
@@ -43,7 +43,7 @@ class SiteBuilder:
         stored = [self._archive.column(header.stack) for header in self._archive.headers]
         public = [self._public(column) for column in stored]
         self._stored = {id(shown): column for shown, column in zip(public, stored, strict=True)}
-        self.record, self.damaged = Record(public, shipped_suite()), self._archive.damaged
+        self.content, self.damaged = SiteContent(public, shipped_suite()), self._archive.damaged
         self.warnings = self._archive.listing.warnings
         # Each build has its own folder, and index.html comes last: a page never mixes the files of two builds.
         self._folder = f"build-{stamp_of(self.built)}"
@@ -58,12 +58,12 @@ class SiteBuilder:
         )
 
     def files(self) -> Files:
-        record, comparisons = self.record, Comparisons(self.record, Remedies(declared=self.declared))
-        stored = [self._stored[id(side.column)] for side in record.sides]
+        content, comparisons = self.content, Comparisons(self.content, Remedies(declared=self.declared))
+        stored = [self._stored[id(side.column)] for side in content.sides]
         with ProcessPoolExecutor(min(_MOST_WORKERS, os.cpu_count() or 1), initializer=die_with_parent) as pool:
             pending = pool.map(history_of, [self._archive.runs[column.stack.id] for column in stored])
             try:
-                writing = Scripts(record, pool)
+                writing = Scripts(content, pool)
                 yield from self._api()
                 yield from (self._data(f"compare-{n}", found) for n, found in enumerate(comparisons.documents()))
                 nights = [{"changes": changes(self._archive, column)} for column in stored]
@@ -74,13 +74,13 @@ class SiteBuilder:
         self.damaged.update({path: DamagedRun(path, cause) for h in histories for path, cause in h.damaged.items()})
         for start in range(0, len(scripts), SCRIPTS_PER_FILE):
             yield self._data(f"scripts-{start // SCRIPTS_PER_FILE}", scripts[start : start + SCRIPTS_PER_FILE])
-        yield from (self._data(f"op-{n}", found) for n, found in enumerate(op_documents(record, histories, places)))
-        yield self._data("matrix", matrix_document(record))
-        stacks = [stack_summary(record, n, history, self.declared) | nights[n] for n, history in enumerate(histories)]
+        yield from (self._data(f"op-{n}", found) for n, found in enumerate(op_documents(content, histories, places)))
+        yield self._data("matrix", matrix_document(content))
+        stacks = [stack_summary(content, n, history, self.declared) | nights[n] for n, history in enumerate(histories)]
         index = self._index(stacks, comparisons)
         yield self._data("index", index)
-        badges = named_badges([Evidence(column, record.suite) for column in stored], self._archive, self.declared)
-        badges |= {side.stack.id: Badge.of(side, record.suite) for side in record.sides}
+        badges = named_badges([Evidence(column, content.suite) for column in stored], self._archive, self.declared)
+        badges |= {side.stack.id: Badge.of(side, content.suite) for side in content.sides}
         yield from ((f"badges/{name}.svg", badge.svg()) for name, badge in badges.items())
         yield "summary.md", "\n".join(exports.summary_markdown(index)) + "\n"
         for path in sorted(ASSETS.glob("*.*s")):  # .js and .css
@@ -88,11 +88,11 @@ class SiteBuilder:
         yield "index.html", (ASSETS / "index.html").read_text(encoding="utf-8").replace("BUILD", self._folder)
 
     def _api(self) -> Files:
-        sides = self.record.sides
+        sides = self.content.sides
         yield from ((published.column_path(s.stack), _json(published.column_document(s))) for s in sides)
-        yield published.SUITE, self.record.suite.as_json()
+        yield published.SUITE, self.content.suite.as_json()
         yield published.INDEX, _json(published.index_document((side.header for side in sides), self.built))
-        yield "matrix.csv", exports.matrix_csv(self.record)
+        yield "matrix.csv", exports.matrix_csv(self.content)
 
     def _index(self, stacks: list[dict[str, Any]], comparisons: Comparisons) -> dict[str, Any]:
         return {
@@ -103,7 +103,7 @@ class SiteBuilder:
                 (str(p.relative_to(self.results)), self._scrub(e.cause)) for p, e in sorted(self.damaged.items())
             ],
             "upgrades": comparisons.upgrades(),
-            "workloads": list(self.record.suite.workloads),
+            "workloads": list(self.content.suite.workloads),
             "states": STATES,
             "findings": FINDINGS,
             "sentences": SENTENCES,

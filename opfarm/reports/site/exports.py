@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from opfarm.reports.markdown import escaped, table
-from opfarm.reports.site.record import Record
+from opfarm.reports.site.content import SiteContent
 from opfarm.reports.terminal import outcome_shown, printable
 
 _CSV_FIELDS = (
@@ -14,11 +14,11 @@ _CSV_FIELDS = (
 )
 
 
-def matrix_csv(record: Record) -> str:
+def matrix_csv(content: SiteContent) -> str:
     text = io.StringIO()
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow(_CSV_FIELDS.split())
-    for side in record.sides:
+    for side in content.sides:
         stack = side.stack
         shared = list(map(_inert, (stack.id, stack.framework, stack.framework_version, stack.device, stack.chip)))
         for case, result in sorted(side.shown.items()):

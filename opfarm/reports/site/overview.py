@@ -7,8 +7,8 @@ from typing import Any
 
 from opfarm.outcome import Outcome
 from opfarm.reports.site.badges import state_of
+from opfarm.reports.site.content import SiteContent
 from opfarm.reports.site.history import History
-from opfarm.reports.site.record import Record
 from opfarm.runs.gathering import NIGHT_GAP
 from opfarm.runs.matrix import Archive, Column
 from opfarm.runs.policy import Change, change
@@ -21,27 +21,27 @@ _KINDS = {Change.REGRESSION: "regressions", Change.FIXED: "fixes", Change.REMAIN
 _ORDER = list(_KINDS.values())
 
 
-def stack_summary(record: Record, number: int, history: History, declared: Sequence[StackSpec]) -> dict[str, Any]:
-    side = record.sides[number]
+def stack_summary(content: SiteContent, number: int, history: History, declared: Sequence[StackSpec]) -> dict[str, Any]:
+    side = content.sides[number]
     header, stack = side.header, side.stack
-    default = () if stack.is_compile_only else record.suite.default
+    default = () if stack.is_compile_only else content.suite.default
     return {
         "id": stack.id,
         **asdict(stack),
         "version": stack.framework_version,
-        "variant": record.variant(stack),
+        "variant": content.variant(stack),
         "names": [entry.name for entry in owners(stack, header.entries, declared)],
-        "lineage": record.lineages[number],
+        "lineage": content.lineages[number],
         "started": header.started,
         "complete": header.complete,
         "setupError": header.setup_error,
         "setupLog": header.setup_log,
-        "state": state_of(side, record.suite)[0],
+        "state": state_of(side, content.suite)[0],
         "isDoubted": bool(side.column.doubts),
         "isPartlyBroken": bool(side.column.breakdowns),
         "runners": history.runners or {header.runner: header.started},
         "runs": history.runs,
-        "counts": record.counts(number),
+        "counts": content.counts(number),
         "limits": Counter(result.detail for result in side.results.values() if result.reason and result.is_limit),
         "missing": sum(case in side.bound and case not in side.column.cells for case in default),
     }

@@ -10,7 +10,7 @@ from opfarm.case_id import CaseId
 from opfarm.cases.catalogue import Catalogue
 from opfarm.errors import SuiteError, UsageError
 from opfarm.outcome import Outcome
-from opfarm.reports.site.record import Record
+from opfarm.reports.site.content import SiteContent
 from opfarm.runs.run import Result
 from opfarm.stacks.stack import Stack
 
@@ -25,9 +25,9 @@ _PER_TASK = 20
 class Scripts:
     """They are written in `pool`, while the caller does other work."""
 
-    def __init__(self, record: Record, pool: Executor) -> None:
-        self._chosen = list(_chosen(record))
-        newest = [(record.sides[numbers[-1]], case) for case, numbers in self._chosen]
+    def __init__(self, content: SiteContent, pool: Executor) -> None:
+        self._chosen = list(_chosen(content))
+        newest = [(content.sides[numbers[-1]], case) for case, numbers in self._chosen]
         stacks, results = [side.stack for side, _ in newest], [side.results[case] for side, case in newest]
         self._texts = pool.map(_script, stacks, results, chunksize=_PER_TASK)
 
@@ -42,10 +42,10 @@ class Scripts:
         return scripts, places
 
 
-def _chosen(record: Record) -> Iterator[tuple[CaseId, list[int]]]:
+def _chosen(content: SiteContent) -> Iterator[tuple[CaseId, list[int]]]:
     """A case, and the stacks that share its script."""
-    suite, alike = record.suite, defaultdict(list)
-    for number, side in enumerate(record.sides):
+    suite, alike = content.suite, defaultdict(list)
+    for number, side in enumerate(content.sides):
         for case in side.findings & suite.ids:
             kind = side.stack.framework, side.stack.device, side.results[case].outcome
             alike[case, kind].append(number)

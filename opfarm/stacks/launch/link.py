@@ -1,5 +1,6 @@
 """Starting a launcher, once for all the stacks that name it, so that a run waits in a queue once."""
 
+import contextlib
 import os
 import shlex
 import shutil
@@ -8,6 +9,7 @@ import sys
 import threading
 import time
 from collections.abc import Mapping
+from functools import cache
 
 from opfarm.errors import SetupError, Unavailable
 from opfarm.stacks.activation import activated, after_activation, shell_word
@@ -30,6 +32,12 @@ _CAUSES = {  # by the launcher's exit status
 }
 
 
+@cache
+def _stderr() -> int:
+    """As it was at the first launch. A later one may fall inside a test, whose output pytest holds back."""
+    return os.dup(2)
+
+
 class Link:
     def __init__(self, launcher: str, python: str, steps: tuple[str, ...]) -> None:
         """Start the remote agent. It runs in `python`, which may need `steps`."""
@@ -39,11 +47,18 @@ class Link:
             raise Unavailable(f"the launcher's program, {self._program}, is not on this machine")
         job = f"opfarm-{os.urandom(4).hex()}"
         slurm = {"SLURM_JOB_NAME": job, "SLURM_UNBUFFEREDIO": "1"}  # or srun waits for whole lines
-        (stdin, writer), (reader, stdout), (hold, self._hold) = os.pipe(), os.pipe(), os.pipe()
+        (stdin, writer), (reader, stdout), (hold, held) = os.pipe(), os.pipe(), os.pipe()
+        self._hold = os.fdopen(held, "wb", 0)
         # One plain word follows the prefix, so it does not matter whether the launcher parses its arguments again.
         command = [sys.executable, "-I", watchdog.__file__, str(hold), *words, "bash"]
         self._watchdog = subprocess.Popen(
-            command, stdin=stdin, stdout=stdout, pass_fds=[hold], env=os.environ | slurm, start_new_session=True
+            command,
+            stdin=stdin,
+            stdout=stdout,
+            stderr=_stderr(),
+            pass_fds=[hold],
+            env=os.environ | slurm,
+            start_new_session=True,
         )
         for descriptor in (stdin, stdout, hold):
             os.close(descriptor)
@@ -60,7 +75,7 @@ class Link:
         started, seconds = time.monotonic(), _FIRST_NOTICE_SECONDS
         while not self._has_answered.wait(seconds):
             waited, seconds = time.monotonic() - started, _NOTICE_SECONDS
-            print(f"waiting for {self._program} to start the stack, {waited:.0f} s", file=sys.stderr)
+            write_all(_stderr(), os.fsencode(f"waiting for {self._program} to start the stack, {waited:.0f} s\n"))
         if not self._has_started:
             status = self._watchdog.wait()
             cause = _CAUSES.get(status, f"{self._program} ended with status {status}")
@@ -71,9 +86,8 @@ class Link:
         if self._closing.acquire(blocking=False):  # once
             if self._has_started:
                 in_background(self.streams.send, ORDERS, FAREWELL).join(1)
-                write_all(self._hold, b"started")
             self.streams.close()
-            os.close(self._hold)
+            self._hold.close()
         self._watchdog.wait()
 
     def _listen(self, reader: int) -> None:
@@ -81,15 +95,17 @@ class Link:
             for line in output:
                 if line.endswith(GREETING):
                     self._has_started = True
+                    with contextlib.suppress(OSError, ValueError):  # it has been closed meanwhile
+                        self._hold.write(b"started")
                     break
-                write_all(2, line)  # docker, for one, prints some of its errors here
+                write_all(_stderr(), line)  # docker, for one, prints some of its errors here
             self._has_answered.set()
             try:
                 if self._has_started:
                     self.streams.listen()
             except Severed as error:
                 if not self._closing.locked():
-                    write_all(2, f"opfarm: the launcher was lost: {error}\n".encode())
+                    write_all(_stderr(), f"opfarm: the launcher was lost: {error}\n".encode())
                     self.close()
 
 

@@ -20,7 +20,7 @@ STATES.insert(STATES.index(Outcome.SETUP_ERROR), Reason.LIMIT)
 FINDINGS = [*(outcome.value for outcome in Outcome if outcome.is_finding("forward")), Reason.LIMIT]
 
 
-class Record:
+class SiteContent:
     def __init__(self, columns: Sequence[Column], suite: SuiteIndex) -> None:
         self.suite = suite
         self.sides = [Evidence(column, suite) for column in sorted(columns, key=lambda column: _order(column.stack))]

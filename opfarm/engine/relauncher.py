@@ -1,21 +1,24 @@
 """Starting a stack, and starting it again through a new link when its launcher has been lost."""
 
 import hashlib
-import time
+import threading
+from collections import defaultdict
 from collections.abc import Iterator
 
 from opfarm.engine.recorder import Recorder
 from opfarm.engine.resources import Resources
 from opfarm.engine.startup import Breakdown, Startup
-from opfarm.errors import SetupError, Unavailable, UsageError
+from opfarm.errors import Abandoned, NotStored, SetupError, Unavailable, UsageError
 from opfarm.runs.differences import differences
 from opfarm.stacks.installation import Installation
 from opfarm.stacks.launch.far_host import LOST
 from opfarm.stacks.launch.link import hang_up, has_lost
 from opfarm.stacks.launch.tries import Tries
 
+_relaunching: dict[str, threading.Lock] = defaultdict(threading.Lock)  # by launcher, which stacks may share
 
-class Starter:
+
+class Relauncher:
     def __init__(self, installation: Installation, resources: Resources, recorder: Recorder, workers: int) -> None:
         self.installation, self.spec, self.tries = installation, installation.spec, Tries()
         self._resources, self._recorder, self._workers = resources, recorder, workers
@@ -28,7 +31,9 @@ class Starter:
         startup = self._try(self.installation)
         if self.installation.is_cut_off():
             startup.close()
-            if not (again := next(self._relaunches(), None)):
+            with _relaunching[self.spec.launcher]:
+                again = next(self._relaunches(), None)
+            if not again:
                 self.record(Breakdown(self.installation.as_asked(), error := self._failure()))
                 raise error
             startup = again
@@ -39,13 +44,14 @@ class Starter:
 
     def restart(self, first: Startup) -> Startup:
         """With the very same stack as the first time, or raise SetupError."""
-        for new in self._relaunches():
-            self._cause = self._mismatch(first, new) if new.case_runners else str(new.breakdowns[0].error)
-            if not self._cause:
-                self._admit(new, is_again=True)
-                return new
-            new.close()
-            hang_up(self.spec.launcher)
+        with _relaunching[self.spec.launcher]:
+            for new in self._relaunches():
+                self._cause = self._mismatch(first, new) if new.case_runners else str(new.breakdowns[0].error)
+                if not self._cause:
+                    self._admit(new, is_again=True)
+                    return new
+                new.close()
+                hang_up(self.spec.launcher)
         raise self._failure()
 
     def record(self, breakdown: Breakdown) -> None:
@@ -55,9 +61,13 @@ class Starter:
     def _admit(self, startup: Startup, is_again: bool = False) -> None:
         for case_runner in startup.case_runners:
             case_runner.card = self._label(case_runner.card)
-        for breakdown in startup.breakdowns:
-            if not (is_again and self._label(breakdown.card) in self._broken_cards):
-                self.record(breakdown._replace(card=self._label(breakdown.card)))
+        try:
+            for breakdown in startup.breakdowns:
+                if not (is_again and self._label(breakdown.card) in self._broken_cards):
+                    self.record(breakdown._replace(card=self._label(breakdown.card)))
+        except NotStored:
+            startup.close()
+            raise
 
     def _try(self, installation: Installation) -> Startup:
         try:
@@ -72,7 +82,8 @@ class Starter:
             hang_up(launcher)
         for pause in self.tries:
             self._resources.say(f"{self.spec.name}: {self._cause or LOST}; launching it again in {pause} s")
-            time.sleep(pause)
+            if self._resources.closed.wait(pause):
+                raise Abandoned
             installation = Installation(self.spec)  # nothing observed is trusted: a new job can be on another machine
             try:
                 if self.spec.framework not in installation.interpreter.packages:

@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import Any
 
 _MOST_LISTED = 40
 
@@ -78,6 +79,13 @@ def require(what: str, names: Iterable[str], known: Collection[str]) -> None:
     for name in names:
         if name not in known:
             raise UsageError(unknown(what, name, sorted(known), guesses=3))
+
+
+def require_type(what: str, value: object, kind: Any) -> None:
+    """For the Python API. Of a union, the first type is named."""
+    if not isinstance(value, kind):
+        wanted = getattr(kind, "__args__", [kind])[0].__name__
+        raise TypeError(f"{what} must be a {wanted}, not the {type(value).__name__} {repr(value)[:80]}")
 
 
 def unknown(what: str, name: str, known: Collection[str], guesses: int = 1) -> str:

@@ -10,13 +10,19 @@ from typing import Any, Container, Iterator, Mapping, NamedTuple
 import numpy as np
 
 from opfarm.case_id import CaseId
-from opfarm.cases.encoding import decoded, encoded
+from opfarm.cases.encoding import check_fields, decoded, encoded
 from opfarm.suite.inputs import check_names
 from opfarm.suite.layouts import placed
 from opfarm.suite.op import CASE_DTYPE, MODES, Chunks, Op, Sample
 from opfarm.suite.reference.dtypes import COMPLEX, DTYPES, FLOATS, FORMATS, HALVES, Array, rounded
 
-_OPTIONS = {"only": str, "training": bool, "unspecified": bool, "expands_to": int, "chunks": list}  # of a sample
+_OPTIONS: dict[str, type] = {
+    "only": str,
+    "training": bool,
+    "unspecified": bool,
+    "expands_to": int,
+    "chunks": list,
+}  # of a sample
 
 
 class _PerThread(threading.local):
@@ -43,8 +49,8 @@ class Case:
         self.sample = sample if sample.op is op else op.fit(sample)
         self.id = CaseId(op.name, sample.name, dtype, mode)
         self.inputs = self.sample.inputs
-        if mode == "backward" and self.changed:
-            raise ValueError(f"{op.name} changes its inputs, so it has no backward mode")
+        if obstacle := _obstacle(self.sample, dtype, mode):
+            raise ValueError(f"there can be no case {self.id}: {obstacle}")
 
     def as_data(self) -> dict[str, Any]:
         """For JSON. It names the op, and leaves out the arguments and options that have their default."""
@@ -60,11 +66,10 @@ class Case:
 
     @classmethod
     def from_data(cls, data: Mapping[str, Any], op: Op) -> Case:
-        check_names("key", data, ("op", "sample", "dtype", "mode", "arguments", *_OPTIONS))
+        check_fields(
+            "a case", data, {**dict.fromkeys(("op", "sample", "dtype", "mode"), str), "arguments": dict, **_OPTIONS}
+        )
         options = {name: data[name] for name in _OPTIONS if name in data}
-        for name, value in options.items():
-            if type(value) is not _OPTIONS[name]:
-                raise TypeError(f"{name} must be a {_OPTIONS[name].__name__}")
         if "chunks" in options:
             options["chunks"] = Chunks(*options["chunks"])
         sample = Sample(data["sample"], **options)
@@ -165,7 +170,7 @@ def cases_of(op: Op) -> Iterator[Case]:
     for sample in op.fitted:
         for dtype in sample.dtypes or op.dtypes:
             for mode in op.modes:
-                if _applies(op, sample, dtype, mode):
+                if _applies(op, sample, dtype, mode) and not _obstacle(sample, dtype, mode):
                     yield Case(op, sample, dtype, mode)
 
 
@@ -175,8 +180,18 @@ def _applies(op: Op, sample: Sample, dtype: str, mode: str) -> bool:
     if mode == "forward":
         return True
     if mode == "backward":
-        return (dtype in FORMATS or dtype in COMPLEX) and not op.changes
+        return dtype in FORMATS or dtype in COMPLEX
     # The other modes test a mechanism, not a shape: the first sample and the real models' are enough.
     if mode == "graph":
         return sample is op.fitted[0]
-    return dtype in HALVES and (sample is op.fitted[0] or bool(sample.workloads))
+    return sample is op.fitted[0] or bool(sample.workloads)
+
+
+def _obstacle(sample: Sample, dtype: str, mode: str) -> str:
+    """Why no stack could be asked for this; empty if any could."""
+    changed = [x for x in sample.inputs.values() if x.is_changed]
+    if mode in ("mixed", "autocast") and dtype not in HALVES:
+        return f"{mode} mode is for float16 and bfloat16"
+    if changed and mode in ("backward", "autocast"):
+        return f"a call that changes its inputs has no {mode} mode"
+    return "the elements of a changed input may not overlap" * any(x.may_overlap for x in changed)

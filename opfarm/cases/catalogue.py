@@ -10,7 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from opfarm.errors import UsageError, require
+from opfarm.errors import UsageError, require, require_type
 
 if TYPE_CHECKING:
     from opfarm.cases.case import Case
@@ -31,7 +31,8 @@ def op_names() -> list[str]:
 
 
 class Catalogue:
-    def __init__(self, own_folders: Iterable[Path | str] = ()) -> None:
+    def __init__(self, own_folders: Iterable[Path | str] | Path | str = ()) -> None:
+        own_folders = [own_folders] if isinstance(own_folders, Path | str) else own_folders
         self.packages = {"opfarm.ops": SUITE}
         for folder in dict.fromkeys(Path(folder).resolve() for folder in own_folders):
             if not op_files(folder):
@@ -54,14 +55,14 @@ class Catalogue:
     def case(self, op: str, sample: "Sample", dtype: str, mode: str = "forward") -> "Case":
         """A call that need not be among the op's own samples."""
         from opfarm.cases.case import Case
+        from opfarm.suite.op import Sample
 
         require("op", [op], self.ops)
         try:
-            case = Case(self.ops[op], sample, dtype, mode)
-            case.as_data()  # raises unless its arguments are plain
+            require_type("the sample", sample, Sample)
+            return _checked(Case(self.ops[op], sample, dtype, mode))
         except (TypeError, ValueError) as error:
             raise UsageError(str(error)) from error
-        return case
 
     def read_case(self, text: str | bytes) -> "Case":
         """The inverse of `Case.as_json`."""
@@ -71,12 +72,25 @@ class Catalogue:
             if len(text) > CASE_LIMIT:
                 raise ValueError(f"it is larger than {CASE_LIMIT >> 20} MiB")
             data = json.loads(text.encode() if isinstance(text, str) else text)  # as bytes, it may start with a BOM
-            require("op", [data["op"]], self.ops)
-            return Case.from_data(data, self.ops[data["op"]])
+            require_type("a case", data, dict)
+            require("op", [str(data["op"])], self.ops)
+            return _checked(Case.from_data(data, self.ops[data["op"]]))
         except KeyError as error:
             raise UsageError(f"this is no case: the key {error} is missing") from error
         except (TypeError, ValueError, AttributeError, OverflowError, RecursionError) as error:
             raise UsageError(f"this is no case: {error}") from error
+
+
+def _checked(case: "Case") -> "Case":
+    """For mistakes that a stack would otherwise be blamed for."""
+    from opfarm.suite.inputs import check_names
+
+    case.as_data()  # raises unless its arguments are plain
+    check_names("framework", filter(None, [case.sample.only]), ("torch", "jittor"))
+    for name, value in case.arguments.items():
+        if name not in case.inputs and hasattr(value, "shape") and value.shape and name in case.op.fitted[0].inputs:
+            raise TypeError(f"{name} must be an input, such as normal(3) or cycle(3, of=[1, 2, 3]), and no NumPy array")
+    return case
 
 
 def _load(name: str, path: Path) -> "list[Op]":

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from typing import Any, Callable
+from typing import Any, Callable, Mapping
 
 import numpy as np
 
-from opfarm.suite.inputs import Input
+from opfarm.suite.inputs import Input, check_names, inputs_in
 from opfarm.suite.layouts import Strides
 
 
@@ -22,12 +22,14 @@ def encoded(value: Any) -> Any:
         return {"tensor": _tensor_fields(value)}
     if kind is float:
         return {"float": "-" * (math.copysign(1, value) < 0) + str(abs(value))}
-    if kind is np.ndarray or isinstance(value, np.generic):
+    if (kind is np.ndarray or isinstance(value, np.generic)) and value.dtype.char not in "gG":  # no long doubles
         dtype = value.dtype.name if value.dtype.kind in "biufc" else value.dtype.str
         fields = [dtype, list(value.shape), value.ravel().tolist()]
         return {"array" if kind is np.ndarray else "scalar": encoded(fields)}
     if kind not in _ITEMS:
         raise TypeError(f"{value!r} is no plain value")
+    if kind is dict and any(inputs_in({"": list(value.values())})):
+        raise TypeError("a dict cannot hold inputs; use a list")
     return {kind.__name__: encoded(list(_ITEMS[kind](value)))}
 
 
@@ -39,7 +41,7 @@ def decoded(data: Any) -> Any:
     if len(data) != 1 or next(iter(data)) not in (*_MAKERS, "tensor"):
         raise ValueError(f"an object among the arguments needs one key of: tensor, {', '.join(_MAKERS)}")
     ((kind, content),) = data.items()
-    return _tensor(**content) if kind == "tensor" else _MAKERS[kind](decoded(content))
+    return _tensor(content) if kind == "tensor" else _MAKERS[kind](decoded(content))
 
 
 def _tensor_fields(x: Input) -> dict[str, Any]:
@@ -54,24 +56,27 @@ def _tensor_fields(x: Input) -> dict[str, Any]:
     return {**fields, **{name: value for name, value in more.items() if value}}
 
 
-def _tensor(
-    *,
-    shape: list[int],
-    values: list[Any],
-    dtype: str | None = None,
-    layout: str = "contiguous",
-    strides: list[int] | None = None,
-    offset: int = 0,
-    planted: list[Any] | None = None,
-    fixed: bool = False,
-    changed: bool = False,
-) -> Input:
-    if (strides is None and offset) or (strides is not None and layout != "contiguous"):
+def _tensor(fields: dict[str, Any]) -> Input:
+    check_fields("a tensor", fields, _TENSOR)
+    placing = fields.keys() & {"layout", "strides", "offset"}
+    if placing not in ({"layout"}, {"strides", "offset"}, {"strides"}, set()):
         raise ValueError("a tensor has either a layout, or strides and an offset")
-    distribution, *parameters = decoded(values)
-    placing = layout if strides is None else Strides(tuple(strides), offset)
-    plants = tuple((where, value) for where, value in decoded(planted or []))
-    return Input(tuple(shape), distribution, tuple(parameters), dtype, placing, plants, not fixed, changed)
+    layout = fields.get("layout", "contiguous")
+    if "strides" in fields:
+        layout = Strides(tuple(fields["strides"]), fields.get("offset", 0))
+    distribution, *parameters = decoded(fields["values"])
+    planted = tuple((where, value) for where, value in decoded(fields.get("planted", [])))
+    marks = not fields.get("fixed"), fields.get("changed", False)
+    return Input(tuple(fields["shape"]), distribution, tuple(parameters), fields.get("dtype"), layout, planted, *marks)
+
+
+def check_fields(what: str, fields: Any, kinds: Mapping[str, type]) -> None:
+    if not isinstance(fields, dict):
+        raise TypeError(f"{what} must be an object")
+    check_names("key", fields, kinds)
+    for name, value in fields.items():
+        if type(value) is not kinds[name]:
+            raise TypeError(f"the {name} of {what} must be a {kinds[name].__name__}")
 
 
 def _array(fields: list[Any]) -> Any:
@@ -79,6 +84,12 @@ def _array(fields: list[Any]) -> Any:
     return np.array(values, dtype).reshape(shape)
 
 
+_TENSOR: dict[str, type] = {
+    **dict.fromkeys(("shape", "values", "strides", "planted"), list),
+    **dict.fromkeys(("dtype", "layout"), str),
+    **dict.fromkeys(("fixed", "changed"), bool),
+    "offset": int,
+}
 _ITEMS: dict[type, Callable[[Any], Any]] = {
     tuple: iter,
     bytes: iter,

@@ -23,6 +23,8 @@ class Selection:
         from opfarm.cases.workload import load_workload
         from opfarm.suite.op import TIERS
 
+        if isinstance(self.ops, str) or isinstance(self.cases, str):
+            raise TypeError("a selection's ops and cases are lists of names")
         require("op", self.ops, catalogue.ops)
         ops = [op for op in catalogue.ops.values() if not self.ops or op.name in self.ops]
         cases = [case for op in ops for case in cases_of(op)]

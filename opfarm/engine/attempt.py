@@ -58,8 +58,9 @@ def _returned(expectation: Expectation, reply: Message, outputs: list[Any], judg
     if diagnosis and diagnosis.outcome is not Outcome.FALLBACK:
         return Attempt(Verdict(diagnosis.outcome, diagnosis.cause, log=log), poisons)
     if reply["overwritten"]:
-        tensor = f"input {reply['overwritten'][0]}"
-        verdict = Verdict(Outcome.FAIL, f"{tensor} was overwritten", reason=Reason.OVERWRITTEN, tensor=tensor)
+        name = reply["overwritten"][0]
+        detail = f"input {name} was overwritten" + " between its elements" * (name in expectation.case.changed)
+        verdict = Verdict(Outcome.FAIL, detail, reason=Reason.OVERWRITTEN, tensor=f"input {name}")
     else:
         verdict = judge(expectation, list(map(Returned, outputs, reply["dtypes"])))
     if fallback := diagnosis.cause if diagnosis else reply["fallback"]:

@@ -16,7 +16,7 @@ from opfarm.engine.recorder import Recorder
 from opfarm.engine.relauncher import Relauncher
 from opfarm.engine.resources import Resources
 from opfarm.engine.started_stack import StartedStack
-from opfarm.errors import NotStored, SetupError, UsageError
+from opfarm.errors import NotStored, SetupError, UsageError, require_type
 from opfarm.outcome import Reason
 from opfarm.runs.run import Result, Run
 from opfarm.stacks.installation import Installation
@@ -46,6 +46,7 @@ class Engine(contextlib.ExitStack):
         say: Callable[[str], None] = lambda text: None,
     ) -> None:
         super().__init__()
+        require_type("the catalogue", catalogue, Catalogue | None)
         self.catalogue, self.stacks = catalogue or Catalogue(), list[StartedStack]()
         shim = _shim_of_environment() if compile_shim is None else compile_shim
         self._resources = Resources(self.catalogue, case_timeout or CASE_SECONDS, shim, say)
@@ -59,6 +60,10 @@ class Engine(contextlib.ExitStack):
 
     def start(self, spec: StackSpec | Installation, workers: int | Literal["auto"] = 1) -> StartedStack:
         """Raises SetupError, once that is recorded. A kind of device with cards has one worker to a card at most."""
+        require_type("the stack", spec, StackSpec | Installation)
+        require_type("workers", 1 if workers == "auto" else workers, int)
+        if self._resources.closed.is_set():
+            raise UsageError("the engine has been closed")
         installation = Installation(spec) if isinstance(spec, StackSpec) else spec
         self._links.callback(hang_up, installation.spec.launcher)
         count = most_workers(installation) if workers == "auto" else max(1, workers)

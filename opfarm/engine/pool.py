@@ -26,7 +26,7 @@ class WorkerPool:
         self._working, self._busy = list(startup.case_runners), set[CaseRunner]()
         self._failure = "its workers have been closed"  # why none is working
         self._suspects = 0  # cases that were under way when the link was lost, and have yet to run alone
-        self._is_lost = self._is_closed = False
+        self._is_lost = self.is_closed = False
         self._changed = threading.Condition()
 
     def run(self, case: AnyCase, slot: int, check: Check) -> tuple[Verdict, str]:
@@ -61,7 +61,7 @@ class WorkerPool:
 
     def close(self) -> None:
         """Cases under way are abandoned."""
-        self._is_closed = True
+        self.is_closed = True
         if self._changed.acquire(timeout=STOP_SECONDS):  # or a new launch is waiting in a queue
             self._changed.wait_for(lambda: not self._busy, STOP_SECONDS)
             self._changed.release()
@@ -70,16 +70,16 @@ class WorkerPool:
     @contextlib.contextmanager
     def _taken(self, slot: int, alone: bool, check: Check) -> Iterator[CaseRunner | None]:
         def on_wait(output: str = "") -> None:
-            if self._is_closed:
+            if self.is_closed:
                 raise Abandoned
             check()
 
         with self._changed:
             while not self._changed.wait_for(lambda: self._may_take(alone), 1):
                 on_wait()
-            if self._is_lost and not self._is_closed:
+            if self._is_lost and not self.is_closed:
                 self._relaunch()
-            own_first = [] if self._is_closed else self._working[slot:] + self._working[:slot]
+            own_first = [] if self.is_closed else self._working[slot:] + self._working[:slot]
             if case_runner := next((each for each in own_first if each not in self._busy), None):
                 self._busy.add(case_runner)
                 case_runner.worker.on_wait = on_wait

@@ -14,7 +14,7 @@ from opfarm.engine.compiling.cases import AnyCase
 from opfarm.engine.pool import STOP_SECONDS, Check, WorkerPool, own_fault
 from opfarm.engine.recorder import Recorder
 from opfarm.engine.relauncher import Relauncher
-from opfarm.errors import Abandoned, SuiteError, UsageError
+from opfarm.errors import Abandoned, SuiteError, UsageError, require_type
 from opfarm.outcome import Outcome, Reason
 from opfarm.runs.run import Result
 
@@ -32,7 +32,7 @@ class StartedStack:
     def run(self, cases: Iterable[AnyCase]) -> Iterator[Result]:
         """On all workers, with the results as they come. An iterator is read only as workers become free."""
         known, upcoming = (cases, iter(())) if isinstance(cases, Sequence) else ((), iter(cases))
-        self.announce(case.id for case in known)
+        self.announce(map(_id_of, known))
         slots, owed, is_over = len(self.startup.case_runners), len(known), threading.Event()
         backlog = Backlog(known, slots, lambda case: case.id.op in self.pool.risky_ops)
         finished = queue.SimpleQueue[Result | BaseException]()
@@ -54,7 +54,7 @@ class StartedStack:
         try:
             while True:
                 for case in itertools.islice(upcoming, max(0, slots - owed)):
-                    self.announce([case.id])
+                    self.announce([_id_of(case)])
                     backlog.add(case)
                     owed += 1
                 if not owed:
@@ -80,7 +80,7 @@ class StartedStack:
         before_recording: Callable[[Result], None] = lambda result: None,
     ) -> Result:
         """It waits for a free worker. Several threads may call it at once, each with a `slot` of its own."""
-        self.announce([case.id])
+        self.announce([_id_of(case)])
         try:
             mark = self._fingerprint(case)
         except SuiteError as error:
@@ -99,6 +99,8 @@ class StartedStack:
 
     def announce(self, cases: Iterable[str]) -> None:
         """Say which are to come, so that a run that stops early reads as incomplete."""
+        if self.pool.is_closed:
+            raise UsageError(f"{self.spec.name} has been closed")
         if new := [case for case in cases if case not in self._has_outcome]:
             self._recorder.announce(self.startup, new)
             for case in new:
@@ -128,3 +130,8 @@ class StartedStack:
         if self._fingerprints.setdefault(case.id, mark) != mark:
             raise UsageError(f"two different cases have the id {case.id}; give each sample its own name")
         return mark
+
+
+def _id_of(case: AnyCase) -> str:
+    require_type("a case", case, AnyCase)
+    return case.id

@@ -35,15 +35,25 @@ class Collection:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionstart(self) -> Generator[None]:
-        """A misspelt kind of device must not run the CPU's cases, or none."""
+        """What was asked for must not go untested in silence, as by a misspelt kind of device."""
         known = {"and", "or", *(re.split(r"\W", line)[0] for line in self.config.getini("markers"))}
         for word in set(self._marks) - known:
             raise pytest.UsageError(unknown("device kind or marker", word, device_kinds()))
+        files = {op: path.resolve() for path, ops in self.plan.catalogue.files.items() for op in ops}
+        for op, path in files.items():
+            if op.name in self.plan.selection.ops and not self._is_among_paths(op.name, path):
+                raise pytest.UsageError(f"--op {op.name} is not among the tests that were named; add {path}")
         yield
-        files = {op: path for path, ops in self.plan.catalogue.files.items() for op in ops}
         for spec in map(self.plan.specs.__getitem__, self.controller.stacks):
             for case in self.plan.cases[spec.name]:
-                self._cases[files[case.op].resolve() if isinstance(case, Case) else _BUILDS_FILE].append((spec, case))
+                self._cases[files[case.op] if isinstance(case, Case) else _BUILDS_FILE].append((spec, case))
+
+    def _is_among_paths(self, op: str, file: Path) -> bool:
+        named = (argument.partition("::") for argument in self.config.args)
+        paths = (
+            Path(self.config.invocation_params.dir, path) for path, _, test in named if re.match(f"$|{op}\\b", test)
+        )
+        return any(file.is_relative_to(path.resolve()) for path in paths)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collect_directory(self, path: Path, parent: pytest.Collector) -> pytest.Dir | None:
@@ -73,7 +83,7 @@ class Collection:
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         gc.freeze()  # the items live to the end, and every full collection would walk them
-        for stack in () if self.config.option.collectonly else self.controller.stacks:
+        for stack in self.controller.stacks:
             items = (item for item in session.items if isinstance(item, CaseItem) and item.stack == stack)
             try:
                 self.controller.announce(stack, [str(item.case.id) for item in items])

@@ -23,6 +23,7 @@ from opfarm.runs.run import Result
 from opfarm.session.remote import Server
 from opfarm.stacks.launch.link import close_links
 
+_RUN_NO_TEST = "collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test"  # pytest's options
 _UNTRIED = "the import was not tried, since {}; --depth headers asks only about the headers"
 
 
@@ -48,7 +49,8 @@ class Controller:
         self._server: Server | None = None
 
     def announce(self, stack: str, cases: list[str]) -> None:
-        self._started[stack].announce(cases)
+        if self._engine:
+            self._started[stack].announce(cases)
 
     def run(self, stack: str, case: str, slot: int = 0, check: Check = lambda: None) -> Ruling:
         rulings = []
@@ -64,7 +66,7 @@ class Controller:
 
     def skip(self, stack: str, case: str) -> None:
         """Under --baseline it stays interrupted, since a missing result fails."""
-        if not self._gate:
+        if self._engine and not self._gate:
             with contextlib.suppress(NotStored):
                 self._started[stack].skip(self._cases[stack][case])
 
@@ -102,15 +104,17 @@ class Controller:
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self) -> None:
         try:
-            if self.config.option.collectonly:
+            workers = self._xdist_processes()
+            if any(vars(self.config.option).get(name) for name in _RUN_NO_TEST):
                 self.stacks = [installation.spec.name for installation in self._plan.installations]
             else:
-                self._start()
+                self._start(workers)
+            self._server = Server(self) if workers else None
         except UsageError as error:  # inside a session, pytest takes any other for its own bug
             raise pytest.UsageError(str(error)) from error
 
-    def _start(self) -> None:
-        option, workers = self.config.option, self._xdist_processes()
+    def _start(self, workers: int) -> None:
+        option = self.config.option
         settings = engine_settings(option, self.config.rootpath / "results")
         engine = self._engine = Engine(self._plan.catalogue, say=self._say, **settings)
         engine.start_plan(self._plan, workers)
@@ -124,8 +128,6 @@ class Controller:
                 self.setup_errors[f"setup[{name}]"] = f"setup-error: {started.stack.title}: {_UNTRIED.format(obstacle)}"
         if option.farm_baseline is not None:
             self._gate = Gate(Path(option.farm_baseline or settings["results"]), engine, self._plan)
-        if workers:
-            self._server = Server(self)
 
     def _xdist_processes(self) -> int:
         if not self.config.pluginmanager.has_plugin("dsession"):

@@ -27,10 +27,17 @@ class Input:
 
     def __post_init__(self) -> None:
         check_names("distribution", [self.distribution], DISTRIBUTIONS)
+        if self.distribution == "cycle" and not all(map(np.size, self.parameters)):
+            raise ValueError("a cycle needs values")
+        code = DISTRIBUTIONS[self.distribution].__code__
+        if len(self.parameters) != len(wanted := code.co_varnames[2 : code.co_argcount]):
+            raise ValueError(f"the values {self.distribution!r} take these parameters: {', '.join(wanted)}")
         check_names("dtype", {self.dtype} - {None, INDEX}, DTYPES)
         _check_counts("a shape", self.shape)
         if isinstance(self.layout, str):
             check_names("layout", [self.layout], LAYOUTS)
+            if len(self.shape) < LAYOUTS[self.layout]:
+                raise ValueError(f"an input of shape {self.shape} has too few axes to be {self.layout}")
         else:
             _check_counts("strides and an offset", (*self.layout.steps, self.layout.offset))
             if len(self.layout.steps) != len(self.shape):
@@ -42,31 +49,26 @@ class Input:
 
     def transposed(self) -> Input:
         """Stored with its last two axes swapped."""
-        return self._laid_out("transposed", 2)
+        return replace(self, layout="transposed")
 
     def strided(self) -> Input:
         """Every second element of longer rows."""
-        return self._laid_out("strided", 1)
+        return replace(self, layout="strided")
 
     def sliced(self) -> Input:
         """The middle of longer rows, so that neither its start nor its rows are aligned."""
-        return self._laid_out("sliced", 1)
+        return replace(self, layout="sliced")
 
     def channels_last(self) -> Input:
-        return self._laid_out("channels-last", 3)
+        return replace(self, layout="channels-last")
 
     def heads_last(self) -> Input:
         """(batch, heads, tokens, width) stored by token, as a transformer's projections leave it."""
-        return self._laid_out("heads-last", 4)
+        return replace(self, layout="heads-last")
 
     def expanded(self) -> Input:
         """One entry of the first axis, repeated with a stride of zero."""
-        return self._laid_out("expanded", 1)
-
-    def _laid_out(self, layout: str, axes: int) -> Input:
-        if len(self.shape) < axes:
-            raise ValueError(f"an input of shape {self.shape} has too few axes to be {layout}")
-        return replace(self, layout=layout)
+        return replace(self, layout="expanded")
 
     def typed(self, dtype: str) -> Input:
         """In `dtype`, whatever the case's."""
@@ -101,6 +103,18 @@ class Input:
         return self.layout.offset + 1 + sum(max(n - 1, 0) * step for n, step in zip(self.shape, self.layout.steps))
 
     @property
+    def may_overlap(self) -> bool:
+        """Whether two elements may share a place."""
+        if isinstance(self.layout, str):
+            return self.layout == "expanded"
+        reach = 0
+        for step, size in sorted(zip(self.layout.steps, self.shape)):
+            if size > 1 and step <= reach:
+                return True
+            reach += step * max(size - 1, 0)
+        return False
+
+    @property
     def has_nan(self) -> bool:
         listed = self.parameters[0] if self.distribution == "cycle" else ()
         return any(np.isnan(value).any() for value in (listed, *(value for _, value in self.planted)))
@@ -112,7 +126,9 @@ class Input:
         for where, value in self.planted:
             values = values.astype(np.result_type(values, np.asarray(value)), copy=False)
             values[where] = value
-        if self.layout == "expanded" or isinstance(self.layout, Strides):
+        if values.dtype.kind not in ("biufc" if dtype in COMPLEX else "biuf"):
+            raise ValueError(f"an input holds values that are no numbers of {dtype}")
+        if self.may_overlap:
             placed(values, self.layout)  # makes the elements equal that share a place
         if dtype in FORMATS and self.distribution == "cycle":
             largest = FORMATS[dtype].largest

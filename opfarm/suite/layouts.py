@@ -6,7 +6,17 @@ from typing import Any, Callable, NamedTuple, Union
 
 import numpy as np
 
-LAYOUTS = ("contiguous", "transposed", "strided", "sliced", "channels-last", "heads-last", "expanded")
+# Each with the fewest axes that it needs.
+LAYOUTS = {
+    "contiguous": 0,
+    "strided": 1,
+    "sliced": 1,
+    "expanded": 1,
+    "transposed": 2,
+    "channels-last": 3,
+    "heads-last": 4,
+}
+GAP = 3  # between the elements of an input that the call changes: arithmetic would leave a NaN or a 0 as it is
 
 
 class Strides(NamedTuple):

@@ -53,6 +53,8 @@ class Sample:
         check_names("tier", [tier], TIERS)
         check_names("dtype", dtypes or (), DTYPES)
         check_names("mode", modes or (), MODES)
+        if expands_to < 0:
+            raise ValueError("expands_to counts elements, from 0 up")
         if isinstance(workloads, str):
             raise TypeError(f"workloads takes a list, such as [{workloads!r}]")
         self.name, self.tier, self.dtypes, self.modes = name, tier, dtypes, modes

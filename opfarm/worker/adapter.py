@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, Callable
 
 from opfarm.cache import cache_dir
+from opfarm.suite.inputs import flattened
 from opfarm.suite.layouts import Layout
 from opfarm.worker.hooks import Hooks, Observed
 from opfarm.worker.processes import POLITE_SIGNALS
@@ -31,6 +32,7 @@ class Defect(Exception):
 
 class Adapter(ABC):
     has_scalars = True  # false if the framework gives shape (1,) where others give ()
+    has_views = True  # false if a slice of a tensor is a copy
 
     def __init__(self, config: dict[str, Any], hooks: Hooks) -> None:
         self.config, self.hooks = config, hooks
@@ -88,6 +90,12 @@ class Adapter(ABC):
     @abstractmethod
     def prepare(self, input_bytes: int) -> None:
         """Before a case: see that the memory which it will be given holds nothing that could pass."""
+
+    def first_tensor(self, outputs: list[Any]) -> Any:
+        """Its dtype shows whether autocast has engaged."""
+        for output in filter(self.is_tensor, flattened(outputs)):
+            return output
+        raise Defect("its binding returned no tensor, so it has no autocast mode")
 
     def layout(self, asked: Layout) -> Layout:
         """The one in which an input is handed over."""

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from farm import HERE, ROOT
 
@@ -12,7 +13,8 @@ from opfarm.cases.case import cases_of
 from opfarm.engine import Case, Catalogue, Engine, Outcome, Selection, SetupError, StackSpec, UsageError
 from opfarm.reports.repro.script import repro_script
 from opfarm.runs.matrix import read
-from opfarm.suite import Input, Sample, normal
+from opfarm.suite import Sample, normal
+from opfarm.suite.reference.dtypes import FLOAT8
 
 pytestmark = pytest.mark.slow
 CATALOGUE = Catalogue([HERE / "unusual_ops"])
@@ -65,9 +67,9 @@ def test_one_id_cannot_stand_for_two_calls(torch_cpu):
         list(torch_cpu.run(twins))
 
 
-@pytest.mark.parametrize("x", [Input((3,), "normal"), normal(3).plant(7, 1.0)], ids=["no parameters", "outside"])
+@pytest.mark.parametrize("x", [normal(3).plant(0, None), normal(3).plant(0, 1j), normal(3).plant(7, 1.0)], ids="abc")
 def test_a_case_that_cannot_be_drawn_blames_no_stack(torch_cpu, x):
-    result = torch_cpu.run_case(CATALOGUE.case("relu", Sample(f"bad-{len(x.planted)}", x=x), "float32"))
+    result = torch_cpu.run_case(CATALOGUE.case("relu", Sample(f"bad-{id(x)}", x=x), "float32"))
     assert result.is_interrupted and "not the stack" in result.detail
 
 
@@ -119,3 +121,31 @@ def test_an_engine_that_stores_nothing_still_knows_whether_it_is_complete():
     with Engine() as engine, pytest.raises(SetupError):
         engine.start(StackSpec("torch", "1.0", interpreter=sys.executable))
     assert not engine.is_complete
+
+
+def test_a_number_in_backward_mode_is_the_ops_defect(torch_cpu):
+    result = torch_cpu.run_case(CATALOGUE.case("numbers", Sample("back", x=normal(3)), "float32", "backward"))
+    assert result.is_interrupted and "a number has no gradient" in result.detail
+
+
+def test_an_8_bit_cast_may_saturate_or_not(torch_cpu):
+    sample = Sample("beyond", x=normal(99, std=1e5).typed("float32"), fault="right")
+    assert all(torch_cpu.run_case(CATALOGUE.case("narrowed", sample, dtype)).works for dtype in FLOAT8)
+
+
+def test_wrong_use_is_named(torch_cpu):
+    closed = Engine()
+    closed.close()
+    for call, cause in [
+        (lambda: Engine("results"), "must be a Catalogue"),
+        (lambda: closed.start("torch"), "must be a StackSpec"),
+        (lambda: closed.start(StackSpec("torch")), "has been closed"),
+        (lambda: list(torch_cpu.run(["silu/odd-tail/float32/forward"])), "must be a Case"),
+        (lambda: CATALOGUE.case("silu", "odd-tail", "float32"), "must be a Sample"),
+        (lambda: CATALOGUE.case("silu", Sample("s", x=np.ones(3)), "float32"), "must be an input"),
+        (lambda: CATALOGUE.case("silu", Sample("s", x=normal(3)), "float32", "autocast"), "is for float16"),
+        (lambda: CATALOGUE.case("add_and_count", Sample("s", x=normal(3).expanded(), y=1), "float32"), "overlap"),
+        (lambda: Selection(ops="silu").of(CATALOGUE), "lists of names"),
+    ]:
+        with pytest.raises((TypeError, UsageError), match=cause):
+            call()

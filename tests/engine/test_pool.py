@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from opfarm.case_id import CaseId
 from opfarm.cases.verdict.judge import Verdict
 from opfarm.engine.backlog import Backlog
 from opfarm.engine.card_locks import CardLocks, CardPlace
 from opfarm.engine.case_runner import OutOfOrder
+from opfarm.engine.compiling.cases import ImportCase
 from opfarm.engine.started_stack import StartedStack
 from opfarm.outcome import Outcome
 from opfarm.stacks.launch.tries import Tries
@@ -45,7 +45,7 @@ def started(case_runners, breakdowns=None):
 
 
 def cases(count):
-    return [SimpleNamespace(id=CaseId("op", str(n), "float32", "forward"), fingerprint="") for n in range(count)]
+    return [ImportCase(str(n)) for n in range(count)]
 
 
 @given(st.integers(0, 40), st.integers(1, 5), st.randoms())

@@ -135,3 +135,15 @@ def test_markers_combine(new_farm):
     )
     assert sorted(quick + slow) == sorted(every) and slow == [name for name in every if "/graph[" in name] != []
     assert collected(farm, "-m", "cpu or cdua")[0] == 4
+
+
+def test_an_op_that_the_paths_leave_out_is_refused(new_farm):
+    farm = new_farm()
+    assert collected(farm, "ops/activations.py::silu", "--op=silu")[0] == 0
+    assert [collected(farm, "ops/activations.py::silu", f"--op={op}")[0] for op in ("softmax", "gelu")] == [4, 4]
+
+
+@pytest.mark.parametrize("options", [["--setup-only", "-n2"], ["--setup-plan"], ["--fixtures"]], ids=" ".join)
+def test_an_option_that_runs_no_test_stores_no_run(new_farm, options):
+    finished = new_farm("mock_torch").pytest("faults", *options, *CASES)
+    assert (finished.status, finished.runs) == (0, [])

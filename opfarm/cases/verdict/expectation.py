@@ -14,6 +14,7 @@ from opfarm.errors import SuiteError
 from opfarm.suite.inputs import flattened, substituted
 from opfarm.suite.reference.complex import Complex
 from opfarm.suite.reference.dtypes import COMPLEX, FLOAT8, FORMATS, Array
+from opfarm.suite.reference.elementwise import cast
 from opfarm.suite.reference.estimate import Estimate, gradients
 from opfarm.suite.reference.rounding import HUGE, HUGE_SHARE, PRECISION, SIGMAS, HasProducts, Precision, step_variance
 
@@ -87,9 +88,12 @@ class Expectation:
 
     @property
     def is_coarse(self) -> bool:
-        """Whether the stack declares less than full fp32 precision for this case, or the case has 8-bit floats."""
-        has_float8 = any(x.dtype in FLOAT8 for x in (*self.operands.values(), *(self._whole or ())))
-        return has_float8 or min(self._precision.products, self._precision.everywhere) < 23
+        """Whether the stack declares less than full fp32 precision for this case."""
+        return min(self._precision.products, self._precision.everywhere) < 23
+
+    @property
+    def has_float8(self) -> bool:
+        return any(x.dtype in FLOAT8 for x in (*self.operands.values(), *(self._whole or ())))
 
     def _defect(self, error: Exception) -> SuiteError:
         return SuiteError(f"the reference of {self.case.id} failed: {type(error).__name__}: {error}")
@@ -115,10 +119,7 @@ class Expectation:
                     self.seeds = {i: self.case.output_gradient(str(i), x.shape, x.dtype) for i, x in roots.items()}
                 seeds = [self._estimate(seed._replace(values=seed.values[where])) for seed in self.seeds.values()]
                 found = gradients(*([_as_real(x) for x in xs] for xs in (roots.values(), seeds, leaves.values())))
-                return {
-                    f"gradient of {name}": Complex.of_pairs(x) if isinstance(leaves[name], Complex) else x
-                    for name, x in zip(leaves, found, strict=True)
-                }
+                return {f"gradient of {name}": _like(leaves[name], x) for name, x in zip(leaves, found, strict=True)}
         except HasProducts:
             self._precision = self._precision._replace(everywhere=self._precision.with_products)
             return self._evaluate(operands, where, chunks)
@@ -196,6 +197,13 @@ def output_names(case: Case, count: int) -> list[str]:
 
 def _as_real(x: Array) -> Array:
     return x.pairs if isinstance(x, Complex) else x
+
+
+def _like(leaf: Array, gradient: Array) -> Array:
+    """A gradient has the dtype of its input."""
+    dtype = _as_real(leaf).dtype
+    gradient = gradient if gradient.dtype == dtype else cast(gradient, dtype)
+    return Complex.of_pairs(gradient) if isinstance(leaf, Complex) else gradient
 
 
 def _parts(position: int, name: str, result: Array) -> list[Expected]:

@@ -9,7 +9,7 @@ import numpy as np
 from opfarm.cases.verdict.expectation import Expectation, Expected
 from opfarm.errors import SuiteError
 from opfarm.outcome import Outcome, Reason
-from opfarm.suite.reference.dtypes import COMPLEX, FORMATS, NUMBER, Array, rounded
+from opfarm.suite.reference.dtypes import COMPLEX, FLOAT8, FORMATS, NUMBER, Array, rounded
 from opfarm.suite.reference.rounding import DOUBLE
 
 TEETH = 0.2  # somewhere the allowance must be under this share of the value, or 25% off would pass
@@ -57,7 +57,7 @@ def judge(expectation: Expectation, outputs: Sequence[Returned], has_scalars: bo
         raise SuiteError(f"the binding of {case.id} returns {len(outputs)} outputs, its reference {expectation.count}")
     worst, note = _Worst(-1.0, 0.0, 0.0, "", {}), ""
     wrong = total = 0
-    unjudged = False
+    unjudged = ""  # why it cannot pass
     for expected in expectation:
         values, dtype = outputs[expected.output]
         if not has_scalars and expected.shape == () and values.shape == (1,):
@@ -74,17 +74,19 @@ def judge(expectation: Expectation, outputs: Sequence[Returned], has_scalars: bo
         if case.sample.unspecified:
             expected = expected._replace(values=np.full(values.shape, float(values.flat[-1])), allowance=None)
         if not has_teeth(expected):
-            if expectation.is_coarse:
-                unjudged = True  # the other outputs can still be wrong
-                continue
-            raise SuiteError(f"{case.id} would accept its {expected.name} 25% off: the sample is ill-conditioned")
+            if expectation.has_float8:
+                unjudged = "8-bit floats are too coarse to show that it is right"
+            elif expectation.is_coarse:
+                unjudged = "the stack's declared precision is too coarse to judge this case"
+                continue  # the other outputs can still be wrong
+            else:
+                raise SuiteError(f"{case.id} would accept its {expected.name} 25% off: the sample is ill-conditioned")
         if expected.values.size:
             misses, candidate = _compare(expected, values[expected.where])
             wrong, total = wrong + misses, total + expected.values.size
             worst = max(worst, candidate, key=lambda element: element[:4])
     if unjudged and not wrong:
-        detail = "the stack's declared precision is too coarse to judge this case"
-        return Verdict(Outcome.NOT_RUN, detail, reason=Reason.TOO_COARSE)
+        return Verdict(Outcome.NOT_RUN, unjudged, reason=Reason.TOO_COARSE)
     if not wrong:
         return Verdict(Outcome.PASS, note, worst.error, worst.allowance)
     if case.dtype in _DOUBLES and worst.ratio < 1 / DOUBLE and not case.op.declares(case.dtype):
@@ -137,6 +139,10 @@ def _compare(expected: Expected, got: Array) -> tuple[int, _Worst]:
             overflow = rounded(values + np.copysign(allowance, values), expected.dtype)
             same = (got == values) | (np.isnan(got) & np.isnan(values)) | (np.isinf(got) & (got == overflow))
             error = np.where(same, 0.0, np.where(np.isnan(error), np.inf, error))
+        if expected.dtype in FLOAT8:  # past their range, a kernel may give the largest number, infinity or NaN
+            largest = FORMATS[expected.dtype].largest
+            is_beyond = ~(np.abs(values) + allowance <= largest) & ~(np.abs(got) < largest) & ~(got * values < 0)
+            error = np.where(is_beyond, 0.0, error)
         ratio = np.where(error == 0, 0.0, error / allowance)
     at = int(ratio.argmax())
     index = [int(i) for i in np.unravel_index(at, np.shape(expected.values))]

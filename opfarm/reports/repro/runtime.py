@@ -11,8 +11,8 @@ import numpy as np
 
 def check(name: str, got: Any, expected: Any, allowed: Any = 0.0, largest: float = np.inf) -> None:
     got = np.reshape(got, np.shape(expected))
-    error = np.abs(np.subtract(got, expected, dtype=np.float64))
-    overflows = np.isinf(got) & (np.sign(1.0 * got) * expected + allowed > largest)
+    error = np.abs(np.subtract(got, expected, dtype=np.result_type(got, np.float64)))
+    overflows = np.isinf(got) & (np.real(np.sign(1.0 * got) * expected) + allowed > largest)
     wrong = ~((got == expected) | (error < allowed) | (np.isnan(got) & np.isnan(expected)) | overflows)
     if wrong.any():
         at = np.unravel_index(np.where(wrong, error + 1, 0).argmax(), wrong.shape)

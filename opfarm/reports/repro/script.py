@@ -5,7 +5,7 @@ from functools import cache, partial
 
 from opfarm.cases.case import Case, Operand
 from opfarm.cases.fingerprint.digests import fingerprint
-from opfarm.errors import UsageError, require
+from opfarm.errors import SuiteError, UsageError, require
 from opfarm.reports.repro import runtime
 from opfarm.reports.repro.bounds import limits_for
 from opfarm.reports.repro.checks import PLAIN, checking_lines
@@ -16,7 +16,7 @@ from opfarm.reports.repro.syntax import SYNTAXES, Syntax, Torch
 from opfarm.runs.run import Result
 from opfarm.stacks.stack import Stack
 from opfarm.suite.inputs import flattened, substituted
-from opfarm.suite.layouts import at_strides, laid_out
+from opfarm.suite.layouts import GAP, at_strides, laid_out
 from opfarm.suite.reference.dtypes import bfloat16_bits
 
 _SCRIPT_NAMES = (
@@ -35,7 +35,7 @@ def repro_script(case: Case, stack: Stack, result: Result | None = None) -> str:
         result = None  # of an older definition of the case
     try:
         return _heading(case, stack, result) + _program(case, stack, module, result)
-    except Unquotable as error:
+    except (Unquotable, SuiteError) as error:
         raise UsageError(f"{case.id} cannot be written as a script: {error}") from error
 
 
@@ -67,9 +67,12 @@ def _program(case: Case, stack: Stack, module: str, result: Result | None) -> st
     arguments = [*(plugins or [syntax.alias]), *map(literal, substituted(case.arguments, given).values())]
     call = syntax.call(excerpts.quote(case.op.bindings[module], "call"), ", ".join(arguments), case.mode, case.dtype)
     call.append(f"outputs = {excerpts.quote(flattened, 'flattened')}(result)")
+    gapped = [name for name in case.changed if syntax.layout(case.inputs[name].layout) != "contiguous"]
     if case.changed:
+        viewed = {name: Code(f"{tensors[name]}_view({tensors[name]}_whole)") for name in gapped if syntax.has_views}
         call.append(f"changed = {literal([tensors[name] for name in case.changed])}")
-        call.append("outputs = changed + [y for y in outputs if not any(y is x for x in changed)]")
+        call.append("outputs = [y for y in outputs if not any(y is x for x in changed)]")
+        call.append(f"outputs[:0] = {literal([viewed.get(name, tensors[name]) for name in case.changed])}")
     if case.mode == "autocast":
         call.append(f"assert {case.dtype!r} in str(outputs[0].dtype), 'autocast did not engage'")
     if case.mode == "backward":
@@ -81,7 +84,11 @@ def _program(case: Case, stack: Stack, module: str, result: Result | None) -> st
     for name in case.inputs:
         if limits and result and result.tensor == f"input {name}":
             check = excerpts.quote(runtime.check, "check")
-            checks.append(f"{check}('input {name}', {syntax.array(tensors[name])}, {variables[name]})")
+            got, kept = syntax.array(tensors[name]), variables[name]
+            if name in gapped:
+                got = f"{syntax.array(f'{tensors[name]}_whole')}[{tensors[name]}_gaps]"
+                kept = f"np.full({tensors[name]}_gaps.sum(), {GAP}, {variables[name]}.dtype)"
+            checks.append(f"{check}('input {name}', {got}, {kept})")
     checks += syntax.closing()
     checks.append("print('ok')" if limits else "print('ok: it ran; its values were not checked')")
 
@@ -129,5 +136,12 @@ def _tensor_lines(
             place, how = (laid_out, [layout]) if isinstance(layout, str) else (at_strides, list(layout))
             arguments = ", ".join([variables[name], *map(literal, how)])
             lines.append(f"stored, view = {excerpts.quote(place, place.__name__)}({arguments})")
-            lines.append(f"{tensors[name]} = view({upload('stored')})")
+            if recipe.is_changed:
+                marked = ", ".join([f"np.ones({recipe.shape}, bool)", *map(literal, how)])
+                lines.append(f"{tensors[name]}_gaps = ~{excerpts.quote(place, place.__name__)}({marked})[0]")
+                lines.append(f"stored[{tensors[name]}_gaps] = {GAP}")
+                lines.append(f"{tensors[name]}_whole, {tensors[name]}_view = {upload('stored')}, view")
+            lines.append(
+                f"{tensors[name]} = view({f'{tensors[name]}_whole' if recipe.is_changed else upload('stored')})"
+            )
     return lines + [syntax.leaf(tensors[name]) for name in case.leaves]

@@ -15,6 +15,7 @@ class Syntax(ABC):
     """Methods take and give source text. `outputs` is the script's list of results."""
 
     alias: str  # of the framework's module
+    has_views = True  # as its adapter says
     is_float: str  # whether `y` can have a gradient
 
     def __init__(self, stack: Stack) -> None:
@@ -108,7 +109,7 @@ class Torch(Syntax):
 
 
 class Jittor(Syntax):
-    alias = "jt"
+    alias, has_views = "jt", False
     is_float = "'float' in str(y.dtype)"
 
     def loading(self) -> list[str]:

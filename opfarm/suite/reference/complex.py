@@ -7,7 +7,7 @@ from typing import Any, Callable, Sequence
 import numpy as np
 
 from opfarm.suite.reference.dtypes import COMPLEX, Array
-from opfarm.suite.reference.estimate import promoted
+from opfarm.suite.reference.estimate import promoted, value_of
 
 _LINEAR = (np.sum, np.mean, np.cumsum, np.reshape, np.transpose, np.swapaxes, np.broadcast_to, np.flip, np.roll)
 
@@ -56,7 +56,11 @@ class Complex:
         return Complex(-self.real, -self.imag)
 
     def __abs__(self) -> Array:
-        return np.sqrt(np.square(self.real) + np.square(self.imag))
+        """Scaled, so that no square overflows. Its gradient at zero is zero."""
+        size = np.maximum(np.abs(value_of(self.real)), np.abs(value_of(self.imag)))
+        scale = np.where(np.isfinite(size) & (size > 0), size, 1)
+        squares = np.square(self.real / scale) + np.square(self.imag / scale)
+        return np.sqrt(np.where(size == 0, 1, squares)) * np.where(size == 0, 0, scale)
 
     def __add__(self, other: Any) -> Complex:
         other = _lifted(other)

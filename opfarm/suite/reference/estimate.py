@@ -114,7 +114,9 @@ def constant(x: Array) -> Array:
 
 
 def promoted(operands: Iterable[Array]) -> str:
-    dtypes = {x.dtype for x in operands if isinstance(x, Estimate)}
+    """As in PyTorch, a 0-d operand does not widen one that has axes."""
+    estimates = [x for x in operands if isinstance(x, Estimate)]
+    dtypes = {x.dtype for x in estimates if x.ndim} or {x.dtype for x in estimates}
     return dtypes.pop() if len(dtypes) == 1 else "float64" if "float64" in dtypes else "float32"
 
 

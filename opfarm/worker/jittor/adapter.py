@@ -34,7 +34,7 @@ USER_FLAGS = (*_BUILD_FLAGS, *RUN_FLAGS)  # part of a stack, where they are set
 _KEPT_FLAGS = ("use_cuda", "auto_mixed_precision_level", "amp_reg")
 _DROPPED = ("JITTOR_HOME", "disable_lock", "log_silent", "log_file", "no_grad", "use_cuda", "OMPI_COMM_WORLD_SIZE")
 # On these, benchmarks/shim.py has shown that the compile shim builds the machine code that Jittor builds by itself.
-SHIM_RELEASES = ("1.3.11.0",)
+SHIM_RELEASES = ("1.3.7.16", "1.3.8.5", "1.3.9.14", "1.3.10.0", "1.3.11.0")
 _EXIT_NOTE = b"errno at exit"
 
 
@@ -45,7 +45,7 @@ def jittor_layout(asked: Layout, is_on_card: bool) -> Layout:
 
 
 class JittorAdapter(Adapter):
-    has_scalars = False
+    has_scalars = has_views = False
 
     def load(self) -> None:
         self.downloads = self.settings.pop("downloads", False)  # the other settings are the device's
@@ -138,7 +138,7 @@ class JittorAdapter(Adapter):
             raise Unengaged("Jittor's automatic mixed precision has float16 alone")
         self.jt.flags.auto_mixed_precision_level = 5  # until the sync, which chooses the libraries' kernels
         outputs = call(*arguments)
-        if str(outputs[0].dtype) == "float32":
+        if str(self.first_tensor(outputs).dtype) == "float32":
             raise Unengaged("automatic mixed precision did not engage: the output is float32")
         return outputs
 

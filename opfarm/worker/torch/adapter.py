@@ -76,7 +76,7 @@ class TorchAdapter(Adapter):
             return call(*arguments)
         with self.torch.autocast(self.device, self.dtype(dtype)):
             outputs = call(*arguments)
-        if outputs[0].dtype == self.torch.float32:
+        if self.first_tensor(outputs).dtype == self.torch.float32:
             raise Unengaged(f"autocast to {dtype} did not engage: the output is float32")
         return outputs
 

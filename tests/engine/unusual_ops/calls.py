@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from opfarm.suite import FORWARD, Complex, Sample, cast, indices, integers, normal, op, uniform
+from opfarm.suite import FORWARD, HALVES, Complex, Sample, cast, indices, integers, normal, op, uniform
 
 OVERLAPPING, SPARSE = normal(4, 5).with_strides(2, 1), normal(4, 5).with_strides(1, 7, offset=3)
 
@@ -148,3 +148,56 @@ def polar(r, t, real=False):
 
 
 polar.bind(torch=lambda torch, r, t, real: torch.polar(r, t).real if real else torch.polar(r, t).conj())
+
+
+SCALAR = normal().typed("float64")
+
+
+@op([Sample("wider", x=normal(60), y=normal(60).typed("float32")), Sample("0-d", x=normal(4), y=SCALAR)], HALVES)
+def promoting(x, y):
+    return x * y
+
+
+promoting.bind(torch=lambda torch, x, y: x * y)
+
+
+@op([Sample("nested", xs=[normal(3, 8), normal(2, 8)], w=normal(8, 4))], ["bfloat16"], ["autocast"])
+def projected(xs, w):
+    return None, [x @ w for x in xs]
+
+
+projected.bind(torch=lambda torch, xs, w: (None, [x @ w for x in xs]))
+
+
+@op([Sample("zero", z=normal(5).plant(0, 0), w=normal(5).typed("float32"))], ["complex64", "complex128"])
+def magnitude(z, w):
+    return abs(z), z * w
+
+
+magnitude.bind(torch=lambda torch, z, w: (z.abs(), z * w))
+
+PADDED = integers(4, 6, low=1, high=9).with_strides(8, 1)
+FAULTS = ["right", "wrong-through-gaps", "wrong-rebound"]
+
+
+@op([Sample(n, x=PADDED, fault=n) for n in FAULTS], ["float32", "int32", "complex64"], changes=["x"])
+def double_in_place(x, fault):
+    return x * 2
+
+
+def _double_in_place(torch, x, fault):
+    if fault == "wrong-rebound":
+        x.data = x * 2
+    else:
+        (x if fault == "right" else x.as_strided([30], [1])).mul_(2)
+
+
+double_in_place.bind(torch=_double_in_place)
+
+
+@op([Sample("wrong-zeros", x=normal(50, std=9).typed("float32"))], EIGHT_BITS, FORWARD)
+def quantised(x, dtype):
+    return cast(x * 2, dtype)
+
+
+quantised.bind(torch=lambda torch, x, dtype: (x * 0).to(dtype))

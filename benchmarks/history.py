@@ -15,6 +15,7 @@ from functools import cache
 from itertools import product, repeat
 from pathlib import Path
 
+from opfarm.case_id import CaseId
 from opfarm.farm.night.job_report import JobReport
 from opfarm.farm.runners.runner import Device, Runner
 from opfarm.outcome import Outcome, Reason
@@ -94,14 +95,14 @@ def record(results: Path, stack: Stack, starts: list[str]) -> list[str]:
     return [path.relative_to(results).as_posix() for path in paths]
 
 
-def _suite_of(months_ago: int, today: dict[str, str]) -> dict[str, str]:
+def _suite_of(months_ago: int, today: dict[CaseId, str]) -> dict[CaseId, str]:
     """Fingerprints by case. Each month adds an op, redefines one and retires a case; one op went half a year ago."""
     ops, months = sorted(shipped_suite().ops), range(months_ago)
     absent, redefined, shrunk = ({ops[(7 * month + n) % len(ops)] for month in months} for n in (1, 2, 3))
     cases = {c: f[::-1] if c.op in redefined else f for c, f in today.items()}
     cases = {case: fingerprint for case, fingerprint in cases.items() if case.op not in absent}
-    cases.update({f"{op}/retired/float32/forward": "0" * 8 for op in shrunk})
-    return {**cases, **({"dropped/small/float32/forward": "1" * 8} if months_ago > 6 else {})}
+    cases.update({CaseId(op, "retired", "float32", "forward"): "0" * 8 for op in shrunk})
+    return {**cases, **({CaseId("dropped", "small", "float32", "forward"): "1" * 8} if months_ago > 6 else {})}
 
 
 @cache
@@ -109,7 +110,7 @@ def _chance(*seed: str) -> float:
     return random.Random(" ".join(seed)).random()
 
 
-def _made_up(case: str, stack: Stack) -> Result:
+def _made_up(case: CaseId, stack: Stack) -> Result:
     """About one op and dtype in twenty fails, and releases on one machine share most of them."""
     op, dtype = case.op, case.dtype
     rng = random.Random(case + stack.chip)

@@ -4,11 +4,10 @@ import argparse
 import sys
 from pathlib import Path
 
-from opfarm.case_id import CaseId
+from opfarm.case_id import COMPILE, CaseId
 from opfarm.cases.catalogue import Catalogue
 from opfarm.cases.selection import Selection
 from opfarm.commands import collecting_rarely
-from opfarm.engine.compiling.cases import BUILD_CASES
 from opfarm.errors import UsageError, require
 from opfarm.outcome import Outcome
 from opfarm.reports.repro.script import repro_script
@@ -32,7 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    if any(args.case == case.id for case in BUILD_CASES):
+    if args.case.endswith(f"/{COMPILE}"):
         raise UsageError("a case in `compile` mode has no script; use `opfarm run --stack NAME --case ID` to repeat it")
     (case,) = Selection(cases=[args.case]).of(Catalogue(args.ops))
     stack, result = _chosen(args, case.id)

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -108,3 +110,9 @@ def test_init_keeps_what_exists(opfarm):
     assert "kept farm.yaml" in opfarm("night", "init", "github", "--opfarm", "./opfarm.whl").out
     assert Path("farm.yaml").read_text() == before and Path(".github/workflows/night.yml").exists()
     assert "no user or token" in opfarm("night", "init", "cron", "--opfarm", "git+https://a:b@git.example/x").err
+
+
+def test_the_night_command_loads_no_engine_until_it_runs_cases():
+    script = "import sys, opfarm.commands.night; print(*sys.modules)"
+    imported = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"numpy", "opfarm.engine"} & set(imported)

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from opfarm.case_id import CaseId
-from opfarm.engine.compiling.cases import IMPORT, LIBRARIES
 from opfarm.errors import some
 from opfarm.farm.night.earlier_nights import EarlierNights
 from opfarm.farm.night.farm_runs import FarmRuns
@@ -99,6 +98,8 @@ class _Night:
 
     def _unbuilt(self, task: Task) -> _Found:
         """What kept the import from being tried in full. The night is then no yes for the whole release."""
+        from opfarm.engine.compiling.cases import IMPORT, LIBRARIES  # it loads the engine, and NumPy
+
         cells = self.store.layers(runs_of(self.current, task.name))[0]().cells
         if lacks := [cells[case.id] for case in (IMPORT, LIBRARIES) if case.id in cells and not cells[case.id].works]:
             yield NOTE, f"not all of it was compiled: {self.store.scrub(lacks[0].detail)}"

@@ -16,13 +16,8 @@ from opfarm.suite.layouts import placed
 from opfarm.suite.op import CASE_DTYPE, MODES, Chunks, Op, Sample
 from opfarm.suite.reference.dtypes import COMPLEX, DTYPES, FLOATS, FORMATS, HALVES, Array, rounded
 
-_OPTIONS: dict[str, type] = {
-    "only": str,
-    "training": bool,
-    "unspecified": bool,
-    "expands_to": int,
-    "chunks": list,
-}  # of a sample
+# Of a sample
+_OPTIONS: dict[str, type] = {"only": str, "training": bool, "unspecified": bool, "expands_to": int, "chunks": list}
 
 
 class _PerThread(threading.local):

@@ -16,7 +16,7 @@ from opfarm.cases.fingerprint.code import meaning
 from opfarm.cases.fingerprint.digests import fingerprint
 from opfarm.cases.selection import Selection
 from opfarm.errors import UsageError
-from opfarm.suite import Sample, normal, op
+from opfarm.suite import Sample, cast, normal, op
 from opfarm.suite.layouts import at_strides
 from opfarm.suite.reference.dtypes import FLOAT8, rounded
 
@@ -128,3 +128,9 @@ def test_a_dtype_that_is_named_stays_though_it_is_the_default():
     made = op([Sample("named", x=normal(3), dtype="float16"), Sample("own", x=normal(3))], ["float32"])(down)
     back = [Case.from_data(case.as_data(), made) for case in cases_of(made) if case.mode == "forward"]
     assert [case.arguments["dtype"] for case in back] == ["float16", "float32"]
+
+
+def test_a_reference_cannot_go_on_from_an_8_bit_overflow():
+    assert cast(cast(np.array([448.0]), "float8_e4m3fn"), "float32").value == 448
+    with pytest.raises(ValueError, match="past the range of float8_e4m3fn"):
+        cast(cast(np.array([1e6]), "float8_e4m3fn"), "float32")

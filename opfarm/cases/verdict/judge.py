@@ -141,7 +141,7 @@ def _compare(expected: Expected, got: Array) -> tuple[int, _Worst]:
             error = np.where(same, 0.0, np.where(np.isnan(error), np.inf, error))
         if expected.dtype in FLOAT8:  # past their range, a kernel may give the largest number, infinity or NaN
             largest = FORMATS[expected.dtype].largest
-            is_beyond = ~(np.abs(values) + allowance <= largest) & ~(np.abs(got) < largest) & ~(got * values < 0)
+            is_beyond = (np.abs(values) + allowance > largest) & ~(np.abs(got) < largest) & ~(got * values < 0)
             error = np.where(is_beyond, 0.0, error)
         ratio = np.where(error == 0, 0.0, error / allowance)
     at = int(ratio.argmax())

@@ -13,7 +13,7 @@ from opfarm.cases.verdict.expectation import Expectation, Expected
 from opfarm.outcome import Outcome
 from opfarm.runs.run import Result
 from opfarm.stacks.stack import Stack
-from opfarm.suite.reference.dtypes import COMPLEX, Array
+from opfarm.suite.reference.dtypes import COMPLEX, FLOAT8, FORMATS, Array
 
 CHEAP_ELEMENTS = 1 << 15  # of inputs whose reference takes milliseconds
 SPOTS = 4  # elements of each output, where a script cannot compute the reference itself
@@ -60,7 +60,8 @@ def limits_for(case: Case, stack: Stack, result: Result | None) -> tuple[list[Li
             limits.recorded += _spots_at(part, [wrong.position or ()])
         if part.values.size and not limits.spots:
             limits.absolute, limits.relative = _envelope(part)
-            limits.spots = _spots_at(part, _telling_places(part))
+            spots = _spots_at(part, _telling_places(part))
+            limits.spots = [spot for spot in spots if not _may_saturate(spot, part.dtype)]
     return list(found.values()), expectation.seeds
 
 
@@ -75,6 +76,10 @@ def _as_recorded(case: Case, result: Result) -> Limits | None:
         return None
     position = names.index(result.tensor) if result.tensor in names else 0
     return Limits(position, result.tensor, case.dtype, recorded=[Spot(result.position or (), expected, allowed)])
+
+
+def _may_saturate(spot: Spot, dtype: str) -> bool:
+    return dtype in FLOAT8 and abs(spot.expected) > FORMATS[dtype].largest
 
 
 def _allowances(part: Expected) -> Array:

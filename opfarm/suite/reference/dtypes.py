@@ -29,7 +29,8 @@ FORMATS = {
 }
 FLOATS = ("float32", "float16", "bfloat16")
 HALVES = ("float16", "bfloat16")
-FLOAT8 = ("float8_e4m3fn", "float8_e5m2")
+FINITE_FLOAT8 = "float8_e4m3fn"  # it has no infinity
+FLOAT8 = (FINITE_FLOAT8, "float8_e5m2")
 COMPLEX = {"complex64": "float32", "complex128": "float64"}  # each with the dtype of its two parts
 INTEGERS = ("int32", "int64")
 COMMON = (*FLOATS, *INTEGERS, "int8", "uint8", "bool")  # a run records which of these its stack has

@@ -8,7 +8,7 @@ from typing import Any, Callable
 
 import numpy as np
 
-from opfarm.suite.reference.dtypes import FORMATS, Array, rounded
+from opfarm.suite.reference.dtypes import FINITE_FLOAT8, FORMATS, Array, rounded
 from opfarm.suite.reference.estimate import RULES, Estimate, constant, implements, promoted, value_of, variance_of
 from opfarm.suite.reference.rounding import ARITHMETIC, LIBRARY, SIGMAS, SINGLE, finer, step_variance
 
@@ -139,13 +139,18 @@ def _clip(x: Array, low: Array, high: Array) -> Array:
 
 def cast(x: Array, dtype: str) -> Array:
     """`x` as a kernel holds it in `dtype`. Steps on the result round to that dtype."""
+    if isinstance(x, Estimate) and x.dtype == FINITE_FLOAT8 and (np.abs(x.value) > FORMATS[x.dtype].largest).any():
+        raise ValueError(f"it goes on with a value past the range of {x.dtype}, where frameworks differ")
     if dtype not in FORMATS:
         return np.asarray(value_of(x)).astype(dtype)
     back = [(x, lambda gradient: cast(gradient, x.dtype))]
     if dtype == "float64" and not isinstance(x, Estimate) and np.asarray(x).dtype.kind == "f":
         return Estimate(x, dtype, step_variance(np.asarray(x), dtype))  # the reference's own arithmetic has rounded it
     if variance_of(x) is None:
-        return Estimate(rounded(value_of(x), dtype), dtype, None, back)
+        nearest = rounded(value_of(x), dtype)
+        if dtype == FINITE_FLOAT8:  # the verdict must tell an overflow, and its sign, from a NaN
+            nearest = np.where(np.isnan(nearest), np.multiply(value_of(x), np.inf), nearest)
+        return Estimate(nearest, dtype, None, back)
     lossless = dtype in (x.dtype, "float64") or (dtype == "float32" and x.dtype != "float64")
     return Estimate(x.value, dtype, x.variance if lossless else x.variance + step_variance(x.value, dtype), back)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from opfarm.suite import FORWARD, HALVES, Complex, Sample, cast, indices, integers, normal, op, uniform
+from opfarm.suite import FORWARD, HALVES, Complex, Sample, cast, cycle, indices, integers, normal, op, uniform
 
 OVERLAPPING, SPARSE = normal(4, 5).with_strides(2, 1), normal(4, 5).with_strides(1, 7, offset=3)
 
@@ -201,3 +201,21 @@ def quantised(x, dtype):
 
 
 quantised.bind(torch=lambda torch, x, dtype: (x * 0).to(dtype))
+
+
+BEYOND = cycle(8, of=[1, np.nan, -1e6, 1e6]).typed("float32")
+OVERFLOWS = ["right", "right-saturating", "wrong-nan-lost", "wrong-sign-lost"]
+
+
+@op([Sample(name, x=BEYOND, fault=name) for name in OVERFLOWS], EIGHT_BITS, FORWARD)
+def overflowing(x, fault, dtype):
+    return cast(x, dtype)
+
+
+def _overflowing(torch, x, fault, dtype):
+    top = torch.finfo(dtype).max
+    spoilt = {"wrong-nan-lost": x.nan_to_num(top), "wrong-sign-lost": x.abs()}.get(fault, x)
+    return (x if fault == "right" else spoilt.clamp(-top, top)).to(dtype)
+
+
+overflowing.bind(torch=_overflowing)
